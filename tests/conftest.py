@@ -1,0 +1,39 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import skimage.data
+
+SAMPLES = Path(skimage.data.data_dir)
+
+
+class Outcome(subprocess.CompletedProcess):
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run visiontool as a user would, and check its exit status."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "visiontool", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return Outcome(command, done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A folder of real photos: a person, a cat, a cup and a motorcycle."""
+    folder = tmp_path_factory.mktemp("photos")
+    for name in "astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png":
+        shutil.copy(SAMPLES / name, folder)
+    return folder

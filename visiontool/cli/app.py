@@ -1,0 +1,22 @@
+"""The program: its commands, and how it ends."""
+
+import sys
+
+import typer
+
+from visiontool.core.console import notice
+from visiontool.core.errors import UserError
+
+app = typer.Typer(
+    help="Classify, tag, detect, segment and find poses in images, in one pass.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="visiontool")
+    except UserError as error:
+        notice(f"Error: {error}", "red")
+        sys.exit(2)

@@ -1,0 +1,48 @@
+"""Where caches live, and writing a file so that it is whole or absent."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+
+@cache
+def cache_dir() -> Path:
+    """The folder for compiled networks and features; a temporary one under a read-only home."""
+    folder = Path(os.environ.get("VISIONTOOL_CACHE") or platformdirs.user_cache_dir("visiontool"))
+    return folder if is_writable(folder) else _private_temporary_dir()
+
+
+def is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+def _private_temporary_dir() -> Path:
+    # A compiled network is code, so a folder that someone else could have filled will not do.
+    if hasattr(os, "getuid"):
+        folder = Path(tempfile.gettempdir(), f"visiontool-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.lstat().st_uid == os.getuid():
+            return folder
+    return Path(tempfile.mkdtemp(prefix="visiontool-"))
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,40 @@
+"""Class maps, and COCO's run-length masks."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from visiontool.core.records import Rle
+
+# A class map is an int16 image of class indices, and of these two:
+BACKGROUND = -1
+IGNORE = -2
+
+
+def encode_class_map(class_map: np.ndarray) -> dict[int, tuple[Rle, int]]:
+    """The mask and area of each class present, from one scan and with no full-size mask a class."""
+    height, width = class_map.shape
+    pixels = class_map.ravel(order="F")  # COCO counts down the columns
+    edges = np.concatenate([[0], np.flatnonzero(pixels[1:] != pixels[:-1]) + 1, [pixels.size]])
+    run_classes = pixels[edges[:-1]]
+    masks = {}
+    for index in np.unique(run_classes[run_classes >= 0]).tolist():
+        runs = np.flatnonzero(run_classes == index)
+        switches = np.column_stack([edges[runs], edges[runs + 1]]).ravel()
+        counts = np.trim_zeros(np.diff(switches, prepend=0, append=pixels.size), "b")
+        rle = coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
+        masks[index] = rle | {"counts": rle["counts"].decode()}, int(counts[1::2].sum())
+    return masks
+
+
+def decode_mask(rle: Rle) -> np.ndarray:
+    return coco_mask.decode(rle).view(bool)
+
+
+def paint_class_map(masks: Iterable[tuple[int, Rle]], width: int, height: int) -> np.ndarray:
+    """The class map of (class, mask) pairs; a later mask covers an earlier one."""
+    class_map = np.full((height, width), BACKGROUND, np.int16, order="F")
+    for index, rle in masks:
+        class_map[decode_mask(rle)] = index
+    return class_map

@@ -1,0 +1,107 @@
+"""Model files: one safetensors file, whose metadata says all that is needed to run it."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from visiontool.core.errors import UserError
+from visiontool.core.files import atomic
+from visiontool.core.labels import suggestion
+
+FORMAT_VERSION = 1
+SHIPPED = ("imagenet", "coco-tag", "coco-detect", "coco-segment", "coco-pose", "coco-detr")
+
+# A wheel holds the weights inside the package; a checkout holds them beside it.
+_PACKAGE = Path(__file__).parents[1]
+WEIGHTS = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent / "weights"
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a model is, and how it came to be."""
+
+    task: str
+    labels: list[str]
+    backbone: str
+    revision: str  # of the backbone's pretrained weights
+    size: int  # the network's longer side, in pixels
+    threshold: float
+    pretrained_head: bool = False  # the head came with the backbone, so the file holds no tensors
+    tuned_trunk: bool = False  # the file holds a trunk of its own
+    keypoints: list[str] = field(default_factory=list)
+    skeleton: list[list[int]] = field(default_factory=list)  # limbs, as pairs of keypoint indices
+    keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible
+    detector: str | None = None  # what finds a pose model's objects: a shipped name, or "own"
+    training: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A card, and the place of its tensors."""
+
+    name: str
+    path: Path
+    card: Card
+    part: str = "model"  # its metadata key, and the prefix of its tensors
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.part.encode() + self.path.read_bytes()).hexdigest()[:16]
+
+    @cached_property
+    def detector(self) -> "Model | None":
+        if self.card.detector == "own":
+            return _read(self.name, self.path, "detector")
+        return load_model(self.card.detector) if self.card.detector else None
+
+    def tensors(self, module: str) -> dict[str, np.ndarray]:
+        """The state of its "head" or its "trunk"."""
+        prefix = f"{self.part}.{module}."
+        with safe_open(self.path, "numpy") as file:
+            names = filter(lambda name: name.startswith(prefix), file.keys())
+            return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+
+
+def load_model(name: str | Path, task: str | None = None) -> Model:
+    """Open a shipped model by name or a trained one by path; with `task`, refuse any other."""
+    path = WEIGHTS / f"{name}.safetensors" if name in SHIPPED else Path(name)
+    if not path.is_file():
+        hint = suggestion(str(name), SHIPPED) or " `visiontool models` lists the shipped ones."
+        raise UserError(f"There is no model file or shipped model called {name}.{hint}")
+    model = _read(str(name), path, "model")
+    if task not in (None, actual := model.card.task):
+        raise UserError(f"{name} is a {actual} model: use `visiontool {actual} --model {name}`.")
+    return model
+
+
+def _read(name: str, path: Path, part: str) -> Model:
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+        if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+            raise UserError(f"{name} has model format {version}: upgrade visiontool to use it.")
+        return Model(name, path, Card(**json.loads(metadata[part])), part)
+    except (SafetensorError, KeyError, ValueError, TypeError) as error:
+        raise UserError(
+            f"{name} is not a whole model file from `visiontool train`. "
+            "Models are safetensors; pickles (.pt, .pth) are never opened."
+        ) from error
+
+
+def save_model(path: Path, parts: dict[str, tuple[Card, dict[str, np.ndarray]]]) -> None:
+    """Write the card and tensors of a "model" and, where it has its own, of its "detector"."""
+    metadata = {part: json.dumps(asdict(card)) for part, (card, _) in parts.items()}
+    tensors = {
+        f"{part}.{name}": np.array(tensor, order="C")
+        for part, (_, state) in parts.items()
+        for name, tensor in state.items()
+    }
+    with atomic(path) as scratch:
+        scratch.write_bytes(save(tensors, metadata | {"format_version": str(FORMAT_VERSION)}))

@@ -1,0 +1,1 @@
+"""A reader a format, all giving one sample type."""

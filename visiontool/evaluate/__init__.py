@@ -1,0 +1,1 @@
+"""One runner that scores any task, and its reports."""

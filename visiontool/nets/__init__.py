@@ -1,0 +1,1 @@
+"""The pretrained networks and the blocks that heads share."""

@@ -1,0 +1,1 @@
+"""Records into files and pictures. Nothing here sees a network."""
