@@ -1,12 +1,49 @@
 """Any image file as upright 8-bit RGB."""
 
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from visiontool.core.errors import ImageError
 
 MAX_PIXELS = 250_000_000
+
+# Pillow knows more formats, but among them is EPS, which it hands to Ghostscript.
+_SUFFIXES_BY_FORMAT = {
+    "JPEG": ".jpg .jpeg .jpe .jfif .mpo",
+    "PNG": ".png .apng",
+    "GIF": ".gif",
+    "BMP": ".bmp",
+    "PPM": ".ppm .pgm .pbm .pnm",
+    "WEBP": ".webp",
+    "TIFF": ".tif .tiff",
+    "AVIF": ".avif .avifs",
+    "HEIF": ".heic .heif .hif",
+    "JPEG2000": ".jp2 .j2k",
+}
+_SUFFIXES = frozenset(" ".join(_SUFFIXES_BY_FORMAT.values()).split())
+
+_TURN_BY_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+Image.init()  # now, because Pillow's own loading on demand is not safe among threads
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes the place of Pillow's lower limit
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # remarks on odd EXIF tags
 
 
 @dataclass(frozen=True)
@@ -18,14 +55,105 @@ class Picture:
     height: int
 
 
+def is_image_name(path: Path) -> bool:
+    """Whether a walk through a folder should take this file."""
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+
+
 def read_picture(path: Path, side: int | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a file; with `side`, at any reduced size whose longer side is at least that."""
-    with Image.open(path) as image:
-        upright = ImageOps.exif_transpose(image).convert("RGB")
-    return Picture(np.asarray(upright), *upright.size)
+    with _opened(path) as image:
+        check_pixels(*image.size, max_pixels)
+        orientation = _orientation(image)
+        width, height = _upright_size(image, orientation)
+        if side:
+            scale = side / max(image.size)
+            image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        image.load()
+        rgb = _as_rgb(image)
+        if orientation in _TURN_BY_ORIENTATION:
+            rgb = rgb.transpose(_TURN_BY_ORIENTATION[orientation])
+        return Picture(np.asarray(rgb), width, height)
 
 
 def read_size(path: Path) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
-    with Image.open(path) as image:
-        return image.size[::-1] if image.getexif().get(0x0112, 1) > 4 else image.size
+    with _opened(path) as image:
+        return _upright_size(image, _orientation(image))
+
+
+def check_pixels(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise ImageError(f"{width}x{height} is more than --max-pixels ({max_pixels:,})")
+
+
+def explain_unreadable(path: Path, error: OSError) -> str:
+    """Why the system would not open a file or folder."""
+    if isinstance(error, FileNotFoundError) and path.is_symlink():
+        return "the link points to a file that does not exist"
+    return (error.strerror or str(error)).lower()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    """Open an image, and turn whatever goes wrong with it in the block into an ImageError."""
+    kind = "image"
+    try:
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise ImageError("the file is empty")
+            with Image.open(file, formats=list(_SUFFIXES_BY_FORMAT)) as image:
+                kind = image.format or kind
+                yield image
+    except ImageError:
+        raise
+    except UnidentifiedImageError as error:
+        raise ImageError("not an image of a known format, or its header is damaged") from error
+    except MemoryError as error:
+        raise ImageError(f"the {kind} does not fit in memory") from error
+    except Exception as error:  # decoders raise a dozen kinds on damaged files
+        if isinstance(error, OSError) and error.strerror:
+            raise ImageError(explain_unreadable(path, error)) from error
+        cause = "ends early" if "truncated" in str(error).lower() else f"is damaged ({error})"
+        raise ImageError(f"the {kind} {cause}") from error
+
+
+def _orientation(image: Image.Image) -> int:
+    """The EXIF orientation that is still to be applied."""
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 1
+    try:
+        # A PNG's own method would decode the pixels, to look for EXIF behind them.
+        return int(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
+    except Exception:  # damaged metadata does not spoil the pixels
+        return 1
+
+
+def _upright_size(image: Image.Image, orientation: int) -> tuple[int, int]:
+    return (image.height, image.width) if 5 <= orientation <= 8 else image.size
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _as_8_bit_grey(image)
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _as_8_bit_grey(image: Image.Image) -> Image.Image:
+    """Scale deep samples, which Pillow would clip."""
+    samples = np.asarray(image)
+    if image.mode.startswith("I;16"):
+        grey = (samples >> 8).astype(np.uint8)
+    else:  # 32-bit integers and floats state no range: take the first usual one that holds them
+        values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
+        values -= min(values.min(), 0)
+        peak = values.max()
+        white = next(top for top in (1, 255, 65535, peak) if peak <= top)
+        grey = np.rint(values * (255 / white)).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[samples == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
