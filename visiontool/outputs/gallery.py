@@ -1,0 +1,125 @@
+"""One self-contained HTML page of a run's pictures, written as they come."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+
+from visiontool.core.console import notice, printable
+from visiontool.core.files import atomic
+from visiontool.core.images import Picture
+from visiontool.core.models import Card
+from visiontool.core.records import Record
+from visiontool.outputs.draw import draw, is_located
+from visiontool.outputs.draw_colours import colour_of
+from visiontool.outputs.page import data_uri, escape, page_start
+
+# A browser holds the whole file in memory, so its size must have a bound.
+MAX_IMAGES = 20_000
+MAX_LARGE_VIEWS = 1_000
+
+THUMBNAIL, LARGE_VIEW = 288, 800  # longer sides, in pixels
+
+_HERE = Path(__file__)
+
+
+@dataclass(frozen=True)
+class Tile:
+    facts: str  # JSON, for gallery.js
+    pictures: list[str]  # data URIs: the thumbnail, then the large view
+
+
+def tile(
+    picture: Picture | None,
+    record: Record,
+    cards: Mapping[str, Card],
+    sides: Sequence[int] = (THUMBNAIL, LARGE_VIEW),
+) -> Tile:
+    """Draw and encode one entry. Passing `Gallery.sides` skips what the page has no room for."""
+    pictures = [_render(picture, record, cards, side) for side in sides] if picture else []
+    return Tile(_facts(record), pictures)
+
+
+def _render(picture: Picture, record: Record, cards: Mapping[str, Card], side: int) -> str:
+    results, quality = record.results, 75
+    if side == THUMBNAIL:  # the panel would hide it, and its caption says the same
+        results = {key: list(filter(is_located, found)) for key, found in results.items()}
+        quality = 55
+    return data_uri(draw(_shrink(picture, side), results, cards), quality)
+
+
+def _shrink(picture: Picture, side: int) -> Picture:
+    rows, columns = picture.pixels.shape[:2]
+    if (scale := side / max(rows, columns)) >= 1:
+        return picture
+    size = max(1, round(columns * scale)), max(1, round(rows * scale))
+    return replace(picture, pixels=cv2.resize(picture.pixels, size, interpolation=cv2.INTER_AREA))
+
+
+def _facts(record: Record) -> str:
+    scores = defaultdict(list)
+    for key, found in record.results.items():
+        for finding in found:
+            scores[key, finding.label].append(finding.score)
+    groups = [
+        {"task": key, "label": label, "colour": bytes(colour_of(label)).hex(), "scores": group}
+        for (key, label), group in scores.items()
+    ]
+    facts = replace(record, path=printable(record.path), results={}).to_json() | {"groups": groups}
+    # With no "<" in it, no name can end the script element that holds it.
+    return json.dumps(facts, separators=(",", ":")).replace("<", r"\u003c")
+
+
+class Gallery:
+    """The page at `path`, which appears whole on `close()` with the tiles added until then."""
+
+    def __init__(self, path: Path) -> None:
+        self._count = 0
+        with ExitStack() as stack:
+            scratch = stack.enter_context(atomic(path))
+            self._file = stack.enter_context(scratch.open("w", encoding="utf-8"))
+            self._file.write(page_start(path.stem, _HERE.with_suffix(".css")))
+            self._file.write(_asset(".html").format(title=escape(path.stem)))
+            self._open = stack.pop_all()
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """The sizes of picture that there is still room for."""
+        limits = {THUMBNAIL: MAX_IMAGES, LARGE_VIEW: MAX_LARGE_VIEWS}
+        return tuple(side for side, limit in limits.items() if self._count < limit)
+
+    def add(self, tile: Tile) -> None:
+        if self._count < MAX_IMAGES:
+            # Inert script elements: the browser neither lays out nor decodes what is in them.
+            pictures = " ".join(tile.pictures[: len(self.sides)])
+            with self._discarding_on_error():
+                self._file.write(
+                    f'<script type="application/json">{tile.facts}</script>'
+                    f'<script type="text/plain">{pictures}</script>\n'
+                )
+        elif self._count == MAX_IMAGES:
+            notice(f"The gallery is full at {MAX_IMAGES:,} images; later ones are left out of it.")
+        self._count += 1
+
+    def close(self) -> None:
+        if not self._file.closed:
+            with self._open:
+                limits = json.dumps({"total": self._count, "largeViews": MAX_LARGE_VIEWS})
+                self._file.write(f"<script>\n{_asset('.js')}\nstart({limits});\n</script>\n")
+
+    @contextmanager
+    def _discarding_on_error(self) -> Iterator[None]:
+        """Half an entry, as a full disk leaves, must not take the place of an earlier page."""
+        try:
+            yield
+        except OSError:
+            with self._open:
+                raise
+
+
+def _asset(suffix: str) -> str:
+    return _HERE.with_suffix(suffix).read_text("utf-8")
