@@ -20,6 +20,8 @@ class Shape:
     difficult: bool = False  # neither rewarded nor punished
     outline: list[list[float]] | Rle | None = None  # polygons (x, y, x, y, ...) or a mask
     keypoints: np.ndarray | None = None  # a row a keypoint: x, y, visibility (0: not labelled)
+    score: float | None = None  # where it is a prediction
+    id: int | str | None = None  # COCO's
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,33 @@
+"""A sample's labels in the form of predictions, to draw them or to score them."""
+
+from visiontool.core.masks import encode_class_map
+from visiontool.core.records import Finding, Keypoint
+from visiontool.datasets.samples import Dataset, Sample, Shape
+
+
+def findings_of(dataset: Dataset, sample: Sample, task: str) -> list[Finding]:
+    """What a perfect model would find: all with a score of 1, and no crowd among the objects."""
+    names = dataset.classes
+    if task in ("classify", "tag"):
+        return [Finding(names[label], label, 1.0) for label in sample.labels]
+    if task == "segment":
+        masks = encode_class_map(sample.class_map()) if sample.class_map else {}
+        return [
+            Finding(names[i], i, 1.0, area=area, mask=mask) for i, (mask, area) in masks.items()
+        ]
+    objects = [shape for shape in sample.shapes if not shape.crowd]
+    if task == "detect":
+        return [Finding(names[shape.label], shape.label, 1.0, shape.box) for shape in objects]
+    return [
+        Finding(names[shape.label], shape.label, 1.0, shape.box, keypoints=keypoints)
+        for shape in objects
+        if (keypoints := _keypoints(dataset, shape))
+    ]
+
+
+def _keypoints(dataset: Dataset, shape: Shape) -> dict[str, Keypoint] | None:
+    """A keypoint that is not labelled scores 0."""
+    if shape.keypoints is None or not shape.keypoints[:, 2].any():
+        return None
+    rows = zip(dataset.keypoints, shape.keypoints.tolist(), strict=True)
+    return {name: (x, y, float(visibility > 0)) for name, (x, y, visibility) in rows}
