@@ -29,13 +29,14 @@ def draw(picture: Picture, results: Results, cards: Mapping[str, Card]) -> np.nd
                 targets.append(Target(finding, spot))
     for box in sorted(boxes, key=lambda box: box.finding.score):
         canvas.frame(box.rect, colour_of(box.finding.label))
+    in_sight = [target.rect for target in targets]
     for key, found in results.items():
         for finding in found:
             if finding.keypoints:
-                draw_skeleton(canvas, finding.keypoints, cards.get(key))
+                in_sight += draw_skeleton(canvas, finding.keypoints, cards.get(key))
 
     general = {key: found for key, found in results.items() if found and not is_located(found[0])}
-    panel = draw_panel(canvas, general, [target.rect for target in targets]) if general else None
+    panel = draw_panel(canvas, general, in_sight) if general else None
     draw_chips(canvas, targets, panel)
     return canvas.pixels
 

@@ -16,6 +16,7 @@ Rect = tuple[int, int, int, int]  # left, top, right, bottom in canvas pixels; t
 _SMALLEST_TEXT = 10
 _SHIFT = 4  # OpenCV takes fractions of a pixel as fixed-point numbers
 _FARTHEST = 1 << 20  # keeps a stray point within those numbers
+_CIRCLE = cv2.ellipse2Poly((0, 0), (1000, 1000), 0, 0, 360, 15) / np.float64(1000)
 
 
 class Canvas:
@@ -26,7 +27,7 @@ class Canvas:
         self.text_size = max(_SMALLEST_TEXT, round(math.sqrt(self.width * self.height) / 44))
         self.line_height = round(1.45 * self.text_size)
         self.padding = round(0.35 * self.text_size)
-        self.stroke = max(1, round(self.text_size / 8))
+        self.stroke = max(1, round(self.text_size / 7))
 
     def rect_of(self, box: Box) -> Rect:
         """Where a box in the image's own coordinates lies, cut to the canvas."""
@@ -40,20 +41,21 @@ class Canvas:
         blend = np.column_stack([np.eye(3) * (1 - opacity), np.multiply(colour, opacity)])
         return cv2.transform(crop(self.pixels, rect), blend)
 
-    def line(self, points: ArrayLike, colour: Colour, stroke: int, closed: bool = False) -> None:
-        cv2.polylines(self.pixels, [_fixed(points)], closed, colour, stroke, cv2.LINE_AA, _SHIFT)
+    def line(self, points: ArrayLike, colour: Colour, stroke: int) -> None:
+        cv2.polylines(self.pixels, [_fixed(points)], False, colour, stroke, cv2.LINE_AA, _SHIFT)
 
-    def dot(self, centre: ArrayLike, radius: float, colour: Colour) -> None:
-        at, size = _fixed(centre).tolist(), round(radius * 2**_SHIFT)
-        cv2.circle(self.pixels, at, size, colour, cv2.FILLED, cv2.LINE_AA, _SHIFT)
+    def dot(self, centre: np.ndarray, radius: float, colour: Colour) -> None:
+        rim = _fixed(centre + radius * _CIRCLE)  # cv2.circle makes a small one a diamond
+        cv2.fillConvexPoly(self.pixels, rim, colour, cv2.LINE_AA, _SHIFT)
 
     def frame(self, rect: Rect, colour: Colour) -> None:
-        """The outline of a rectangle, kept wholly in sight at the canvas's edge."""
+        """A line of whole pixels around a rectangle; inside it, where the canvas ends."""
         left, top, right, bottom = rect
-        corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
-        inset = self.stroke // 2
-        inside = np.clip(corners, inset, (self.width - 1 - inset, self.height - 1 - inset))
-        self.line(inside, colour, self.stroke, closed=True)
+        pen = self.stroke
+        framed = crop(
+            self.pixels, (max(0, left - pen), max(0, top - pen), right + pen, bottom + pen)
+        )
+        framed[:pen] = framed[-pen:] = framed[:, :pen] = framed[:, -pen:] = colour
 
     def plate(self, rect: Rect, colour: Colour, opacity: float = 1.0) -> None:
         """A filled rectangle with rounded corners."""

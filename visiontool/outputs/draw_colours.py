@@ -27,7 +27,7 @@ _CHOSEN = {
     "bowl": "ff8f2e",
 }  # fmt: skip
 
-_TONES = ((0.85, 1.0), (0.5, 1.0), (0.9, 0.72))  # saturation and value: vivid, light, deep
+_TONES = ((0.85, 1.0), (0.5, 1.0), (0.72, 0.8))  # saturation and value: vivid, light, deep
 
 
 @lru_cache(maxsize=4096)

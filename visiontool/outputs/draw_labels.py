@@ -9,8 +9,10 @@ from visiontool.core.records import Finding, Results
 from visiontool.outputs.draw_canvas import Canvas, Rect, area, crop, overlap
 from visiontool.outputs.draw_colours import INK, WHITE, Colour, colour_of, text_colour_on
 
-_CHIPS_SHARE = 0.12  # of the picture's area, after which a class is not named again
-_PANEL_SHARE = 0.42  # of its height
+_CHIPS_SHARE = 0.25  # of the picture's area, after which nothing more is named
+_REPEATS_SHARE = 0.1  # and after which no class is named again
+_PANEL_SHARE = 0.4  # of its height
+_SMALL_OBJECT, _WORDS = 1, 2  # what a chip had better not cover, and what it must not
 _MUTED = (176, 183, 196)
 
 
@@ -23,25 +25,31 @@ class Target:
 
 
 def draw_chips(canvas: Canvas, targets: list[Target], panel: Rect | None) -> None:
-    """Name every class once, then as many more objects as there is clear room for."""
-    taken = np.zeros((canvas.height, canvas.width), bool)
+    """Name each class's best object, then the others, for as long as there is clear room.
+
+    Words never cover words: an object left without a chip is still told by its colour.
+    """
+    cost = np.zeros((canvas.height, canvas.width), np.uint8)  # of covering each pixel
+    for target in targets:
+        if target.finding.box and area(target.rect) < (3 * canvas.line_height) ** 2:
+            crop(cost, target.rect)[:] = _SMALL_OBJECT
     if panel:
-        crop(taken, panel)[:] = True
-    room = _CHIPS_SHARE * taken.size
+        crop(cost, panel)[:] = _WORDS
     ranked = sorted(targets, key=lambda target: -target.finding.score)
     best = {target.finding.label: target for target in reversed(ranked)}
+    covered = 0
     for target in sorted(ranked, key=lambda target: target is not best[target.finding.label]):
-        optional = target is not best[target.finding.label]
-        if optional and room <= 0:
+        repeat = target is not best[target.finding.label]
+        if covered > cost.size * (_REPEATS_SHARE if repeat else _CHIPS_SHARE):
             break
         name, score = _caption(canvas, target.finding)
         width = canvas.width_of(name) + canvas.width_of(score) + 2 * canvas.padding
-        places = _places(canvas, target, width)
-        chip = min(places, key=lambda place: np.count_nonzero(crop(taken, place)))
-        if optional and crop(taken, chip).any():
-            continue  # its colour names it
-        crop(taken, chip)[:] = True
-        room -= area(chip)
+        clear = [at for at in _places(canvas, target, width) if crop(cost, at).max() < _WORDS]
+        chip = min(clear, key=lambda at: np.count_nonzero(crop(cost, at)), default=None)
+        if chip is None or (repeat and np.count_nonzero(crop(cost, chip)) > area(chip) / 10):
+            continue
+        crop(cost, chip)[:] = _WORDS
+        covered += area(chip)
         colour = colour_of(target.finding.label)
         left, top, ink = chip[0] + canvas.padding, chip[1], text_colour_on(colour)
         canvas.plate(chip, colour)
@@ -60,10 +68,10 @@ def _caption(canvas: Canvas, finding: Finding) -> tuple[str, str]:
 def _places(canvas: Canvas, target: Target, width: int) -> Iterator[Rect]:
     """Where a chip may go, best first, each moved to lie inside the picture."""
     left, top, right, bottom = target.rect
-    height, edge = canvas.line_height, canvas.stroke // 2
+    height, edge = canvas.line_height, canvas.stroke
     if target.finding.box:
-        xs = [left - edge, right + edge + 1 - width]
-        ys = [top + 1 - height, top, bottom - height, bottom]
+        xs = [left - edge, right + edge - width]
+        ys = [top - height, top - edge, bottom, bottom + edge - height]
     else:
         xs = [left - width // 2, left, right - width]
         ys = [top - height // 2 + lines * height for lines in (0, -1, 1)]
@@ -87,14 +95,14 @@ def draw_panel(canvas: Canvas, results: Results, avoid: list[Rect]) -> Rect:
     rows = _rows(results, max(1, int(_PANEL_SHARE * canvas.height / line)))
     margin = pad if min(canvas.width, canvas.height) > 8 * line else 0
     figures = max(canvas.width_of(row.figure) for row in rows) + 2 * pad
-    widest = min(canvas.width - 2 * margin, 16 * canvas.text_size)
+    widest = min(canvas.width - 2 * margin, 14 * canvas.text_size)
     if widest < 8 * canvas.text_size:
         figures = 0  # the names need the room, and the bars still show the scores
     inset = margin + pad
     names = [canvas.shorten(row.name, widest - figures - 2 * inset) for row in rows]
     width = max(map(canvas.width_of, names)) + figures + 2 * inset
     panel = _clearest_corner(canvas, width, len(rows) * line + 2 * margin, margin, avoid)
-    canvas.plate(panel, INK, 0.78)
+    canvas.plate(panel, INK, 0.82)
     left, top, right = panel[0] + margin, panel[1] + margin, panel[2] - margin
     for name, row in zip(names, rows, strict=True):
         if row.finding:
@@ -110,6 +118,10 @@ def draw_panel(canvas: Canvas, results: Results, avoid: list[Rect]) -> Rect:
 
 def _rows(results: Results, limit: int) -> list[_Row]:
     """At most `limit` rows, shared fairly between the tasks, with headings if there is room."""
+    results = {
+        key: [best, *(finding for finding in rest if finding.score >= 0.005)]  # no tail of 0%
+        for key, (best, *rest) in results.items()
+    }
     headed = limit >= 3 * len(results)
     ranks = sorted(
         (rank, n) for n, found in enumerate(results.values()) for rank in range(len(found))

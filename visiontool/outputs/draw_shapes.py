@@ -36,7 +36,7 @@ def draw_mask(canvas: Canvas, rle: Rle, colour: Colour) -> Rect | None:
     )
     cv2.polylines(canvas.pixels, outlines, True, colour, max(1, canvas.stroke // 2), cv2.LINE_AA)
     x, y = _deepest(inside)
-    return left + x, top + y, left + x + 1, top + y + 1
+    return _spot(left + x, top + y)
 
 
 def _deepest(inside: np.ndarray) -> tuple[int, int]:
@@ -47,7 +47,8 @@ def _deepest(inside: np.ndarray) -> tuple[int, int]:
     return x * step, y * step
 
 
-def draw_skeleton(canvas: Canvas, keypoints: dict[str, Keypoint], card: Card | None) -> None:
+def draw_skeleton(canvas: Canvas, keypoints: dict[str, Keypoint], card: Card | None) -> list[Rect]:
+    """Draw the keypoints that are in sight, and the limbs between them. Gives their spots."""
     threshold = card.keypoint_threshold if card else 0.0
     seen = {
         name: canvas.scale * (x, y)
@@ -55,7 +56,7 @@ def draw_skeleton(canvas: Canvas, keypoints: dict[str, Keypoint], card: Card | N
         if score >= threshold and score > 0 and math.isfinite(x + y)
     }
     if not seen:
-        return
+        return []
     # A small figure gets a finer pen, or its joints would hide it.
     extent = np.ptp(list(seen.values()), axis=0).max()
     pen = float(np.clip(extent / 90, 0.55 * canvas.text_size / 8, canvas.text_size / 7))
@@ -69,6 +70,11 @@ def draw_skeleton(canvas: Canvas, keypoints: dict[str, Keypoint], card: Card | N
     for name, point in seen.items():
         canvas.dot(point, 1.9 * pen, INK)
         canvas.dot(point, 1.4 * pen, _side(name))
+    return [_spot(int(x), int(y)) for x, y in seen.values()]
+
+
+def _spot(x: int, y: int) -> Rect:
+    return x, y, x + 1, y + 1
 
 
 @lru_cache(maxsize=1024)

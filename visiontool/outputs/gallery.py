@@ -22,7 +22,17 @@ from visiontool.outputs.page import data_uri, escape, page_start
 MAX_IMAGES = 20_000
 MAX_LARGE_VIEWS = 1_000
 
-THUMBNAIL, LARGE_VIEW = 288, 800  # longer sides, in pixels
+
+@dataclass(frozen=True)
+class View:
+    """One size of picture."""
+
+    width: int
+    height: int
+    quality: int
+
+
+THUMBNAIL, LARGE_VIEW = View(288, 216, 55), View(880, 720, 70)
 
 _HERE = Path(__file__)
 
@@ -37,24 +47,20 @@ def tile(
     picture: Picture | None,
     record: Record,
     cards: Mapping[str, Card],
-    sides: Sequence[int] = (THUMBNAIL, LARGE_VIEW),
+    views: Sequence[View] = (THUMBNAIL, LARGE_VIEW),
 ) -> Tile:
-    """Draw and encode one entry. Passing `Gallery.sides` skips what the page has no room for."""
-    pictures = [_render(picture, record, cards, side) for side in sides] if picture else []
-    return Tile(_facts(record), pictures)
+    """Draw and encode one entry. Passing `Gallery.views` skips what the page has no room for."""
+    if picture is None:
+        return Tile(_facts(record), [])
+    # No panel: the page lists those labels beside the picture.
+    located = {key: list(filter(is_located, found)) for key, found in record.results.items()}
+    uris = [data_uri(draw(_shrink(picture, view), located, cards), view.quality) for view in views]
+    return Tile(_facts(record), uris)
 
 
-def _render(picture: Picture, record: Record, cards: Mapping[str, Card], side: int) -> str:
-    results, quality = record.results, 75
-    if side == THUMBNAIL:  # the panel would hide it, and its caption says the same
-        results = {key: list(filter(is_located, found)) for key, found in results.items()}
-        quality = 55
-    return data_uri(draw(_shrink(picture, side), results, cards), quality)
-
-
-def _shrink(picture: Picture, side: int) -> Picture:
+def _shrink(picture: Picture, view: View) -> Picture:
     rows, columns = picture.pixels.shape[:2]
-    if (scale := side / max(rows, columns)) >= 1:
+    if (scale := min(view.width / columns, view.height / rows)) >= 1:
         return picture
     size = max(1, round(columns * scale)), max(1, round(rows * scale))
     return replace(picture, pixels=cv2.resize(picture.pixels, size, interpolation=cv2.INTER_AREA))
@@ -87,15 +93,15 @@ class Gallery:
             self._open = stack.pop_all()
 
     @property
-    def sides(self) -> tuple[int, ...]:
+    def views(self) -> tuple[View, ...]:
         """The sizes of picture that there is still room for."""
         limits = {THUMBNAIL: MAX_IMAGES, LARGE_VIEW: MAX_LARGE_VIEWS}
-        return tuple(side for side, limit in limits.items() if self._count < limit)
+        return tuple(view for view, limit in limits.items() if self._count < limit)
 
     def add(self, tile: Tile) -> None:
         if self._count < MAX_IMAGES:
             # Inert script elements: the browser neither lays out nor decodes what is in them.
-            pictures = " ".join(tile.pictures[: len(self.sides)])
+            pictures = " ".join(tile.pictures[: len(self.views)])
             with self._discarding_on_error():
                 self._file.write(
                     f'<script type="application/json">{tile.facts}</script>'
