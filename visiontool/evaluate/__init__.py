@@ -1,1 +1,1 @@
-"""One runner that scores any task, and its reports."""
+"""Scoring a model, or a file of predictions, against a data set; and reporting the result."""

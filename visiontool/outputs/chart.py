@@ -29,16 +29,22 @@ class _Axis:
 
 
 def line_chart(
-    series: Mapping[str, Sequence[tuple[float, float]]], x_label: str, y_label: str
+    series: Mapping[str, Sequence[tuple[float, float]]],
+    x_label: str,
+    y_label: str,
+    y_range: Sequence[float] = (),
 ) -> str:
-    """Draw each named series of (x, y) points, leaving out those that are not finite."""
+    """Draw each named series of (x, y) points, leaving out those that are not finite.
+
+    The axes fit the points, and the upright one also takes in `y_range`.
+    """
     lines = {
         name: [point for point in points if all(map(math.isfinite, point))]
         for name, points in series.items()
     }
     every = [point for points in lines.values() for point in points]
     across = _Axis(_ticks([x for x, _ in every]), _LEFT, _RIGHT)
-    up = _Axis(_ticks([y for _, y in every]), _BOTTOM, _TOP)
+    up = _Axis(_ticks([*y_range, *(y for _, y in every)]), _BOTTOM, _TOP)
     height = max(_HEIGHT, _TOP + _LEGEND_ROW * (len(lines) + 1))
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img" '

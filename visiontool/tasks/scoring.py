@@ -43,9 +43,15 @@ class Ranking:
 
     @classmethod
     def of(cls, guesses: Iterable[Guess], positives: int) -> Self:
-        scores, right = np.array(list(guesses), float).reshape(-1, 2).T
-        negated, group, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
-        return cls(-negated, np.bincount(group, right).cumsum(), sizes.cumsum(), positives)
+        return cls.of_groups(((score, right, 1) for score, right in guesses), positives)
+
+    @classmethod
+    def of_groups(cls, groups: Iterable[tuple[float, int, int]], positives: int) -> Self:
+        """From groups, such as a mask's pixels: the score, how many are right, and of how many."""
+        scores, *counts = np.array(list(groups), float).reshape(-1, 3).T
+        negated, rank = np.unique(-scores, return_inverse=True)
+        hits, kept = (np.bincount(rank, count).cumsum() for count in counts)
+        return cls(-negated, hits, kept, positives)
 
     def average_precision(self) -> float:
         """The sum of each step in recall times its precision, with no interpolation."""

@@ -45,6 +45,14 @@ def score(
     return coco_scores(dataset, predictions, params, truth_fields, found_fields)
 
 
+def parse_sigmas(text: str | None) -> list[float] | None:
+    """The numbers of --sigmas."""
+    try:
+        return [float(part) for part in text.split(",")] if text else None
+    except ValueError as error:
+        raise UserError(f"--sigmas takes numbers between commas, not {text!r}.") from error
+
+
 def keypoint_sigmas(names: Sequence[str], sigmas: Sequence[float] | None) -> np.ndarray:
     """Each keypoint's tolerance: as given (one for all, or one each), COCO's, or the default."""
     if sigmas is None:

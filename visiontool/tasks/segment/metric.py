@@ -1,6 +1,6 @@
 """Mean intersection over union, from one confusion matrix of every labelled pixel."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from visiontool.core.masks import BACKGROUND, IGNORE, paint_class_map
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Dataset, Sample
-from visiontool.tasks.scoring import Confusion, Scores, class_indices, mean
+from visiontool.tasks.scoring import Confusion, Ranking, Scores, class_indices, label_scores, mean
 
 
 def score(
@@ -22,10 +22,15 @@ def score(
     indices = class_indices(predictions, dataset.classes)
     names = ["background", *dataset.classes]
     matrix = np.zeros((len(names), len(names)), np.int64)
+    masks = defaultdict(list)  # by class: each one's score, right pixels and pixels
     errors = []
     for sample, findings in zip(dataset.samples, predictions, strict=True):
         pixels = _count_pixels(sample, findings, indices, len(names))
         matrix += pixels
+        for index, value in label_scores(findings, indices).items():
+            row = index - BACKGROUND
+            if size := pixels[:, row].sum():
+                masks[row].append((value, pixels[row, row], size))
         errors.append(float((pixels.sum() - pixels.trace()) / max(pixels.sum(), 1)))
 
     true, predicted = matrix.sum(axis=1), matrix.sum(axis=0)
@@ -47,7 +52,14 @@ def score(
             for row, column in np.argwhere(matrix)
         }
     )
-    return Scores("mIoU", figures, per_class, unit="pixels", confusion=confusion, errors=errors)
+    curves = {
+        name: Ranking.of_groups(masks[row], true[row]).curve()
+        for row, name in enumerate(names)
+        if row and true[row]
+    }
+    return Scores(
+        "mIoU", figures, per_class, unit="pixels", confusion=confusion, curves=curves, errors=errors
+    )
 
 
 def _count_pixels(

@@ -1,0 +1,79 @@
+"""One way to evaluate every task, from a model or from a file of predictions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from visiontool.core.console import notice, track
+from visiontool.core.errors import ImageError
+from visiontool.core.images import read_picture
+from visiontool.core.models import Model
+from visiontool.core.parallel import ordered_map
+from visiontool.core.records import Finding
+from visiontool.datasets.samples import Dataset, Sample
+from visiontool.evaluate.classes import check_known, is_numbered, name_numbered, relabel
+from visiontool.evaluate.notices import warn_of
+from visiontool.evaluate.predictions import read_predictions
+from visiontool.predict.analyzer import Analyzer, Settings
+from visiontool.tasks import TASKS
+from visiontool.tasks.scoring import Scores
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Predictions, beside the data set that they are to be scored on."""
+
+    task: str
+    source: str  # the name of the model or file
+    dataset: Dataset
+    predictions: list[list[Finding]]  # a list a sample
+    keypoint_threshold: float = 0.0  # the score from which a keypoint is drawn
+    unreadable: list[str] = field(default_factory=list)
+
+    def score(self, sigmas: Sequence[float] | None = None) -> Scores:
+        return TASKS[self.task].metric(self.dataset, self.predictions, sigmas)
+
+
+def try_model(model: Model, dataset: Dataset, settings: Settings) -> Trial:
+    """Run a model at a threshold low enough to trace the whole precision-recall curve."""
+    card, task = model.card, model.card.task
+    labels = dict(enumerate(card.labels))
+    if is_numbered(dataset, card.labels):
+        dataset, labels = name_numbered(dataset, labels)
+    _check_names(dataset, task, labels.values(), card.keypoints, model.name)
+    analyzer = Analyzer({task: model}, replace(settings, threshold=TASKS[task].eval_threshold))
+    notice(f"Evaluating {model.name} on {len(dataset.samples):,} images: {analyzer.description}.")
+    unreadable = []
+
+    def predict(sample: Sample) -> list[Finding]:
+        try:
+            return analyzer.analyze(read_picture(sample.path, analyzer.side))[task]
+        except ImageError as error:
+            unreadable.append(f"{sample.path} ({error})")
+            return []
+
+    results = ordered_map(predict, dataset.samples, analyzer.workers)
+    predictions = relabel(list(track(results, "Predicting", len(dataset.samples))), labels)
+    warn_of("Unreadable images count as nothing found", sorted(unreadable))
+    return Trial(task, model.name, dataset, predictions, card.keypoint_threshold, unreadable)
+
+
+def try_file(path: Path, dataset: Dataset, task: str) -> Trial:
+    predictions = read_predictions(path, dataset, task)
+    findings = [finding for found in predictions for finding in found]
+    names: Collection[str] = sorted({finding.label for finding in findings})
+    if findings and is_numbered(dataset, names):
+        dataset, labels = name_numbered(dataset, {one.index: one.label for one in findings})
+        predictions, names = relabel(predictions, labels), labels.values()
+    if findings:
+        keypoints = sorted({name for finding in findings for name in finding.keypoints or ()})
+        _check_names(dataset, task, names, keypoints, str(path))
+    return Trial(task, str(path), dataset, predictions)
+
+
+def _check_names(
+    dataset: Dataset, task: str, labels: Collection[str], keypoints: Collection[str], source: str
+) -> None:
+    check_known("classes", dataset.classes, labels, source)
+    if task == "pose":
+        check_known("keypoints", dataset.keypoints, keypoints, source)
