@@ -171,6 +171,13 @@ def test_failed_and_missing_images_count_as_nothing_found(coco, saved, capsys):
     assert "é 0.png" in notices and "é 1.png" in notices and "é 2.png" not in notices
 
 
+def test_a_misspelled_label_is_named_and_numbers_may_be_text(coco, saved, capsys):
+    records = true_records(coco, "tag")
+    records[0]["tag"].append({"label": "<b>kat", "score": "0.5"})
+    assert headline(coco, "tag", saved(*records)) == 1
+    assert "lacks (1): <b>kat" in capsys.readouterr().err
+
+
 def test_records_from_another_machine_under_a_key_of_their_own(coco, tmp_path):
     records = [
         {"path": "C:\\photos\\" + Path(record["path"]).name, "mine": record["detect"], "tag": []}
@@ -226,6 +233,7 @@ def record(task, **fields):
         ("tag", "[1, 2]", "no JSON object"),
         ("tag", {"results": []}, "has no `path`"),
         ("tag", record("tag", score=float("nan")), "line 1: a score must be a finite number"),
+        ("tag", record("tag", label=None), "has no label"),
         ("tag", record("tag") | {"path": "other.png"}, "No path in"),
         ("detect", record("tag"), "under tag, but none under detect"),
         ("detect", record("detect"), "has no box"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -31,19 +31,20 @@ def located(place: str) -> Iterator[None]:
 
 def numbers(values: Any, count: int, what: str) -> Any:
     """A tuple of exactly `count` finite floats."""
-    listed = values if isinstance(values, list | tuple) else [values]
-    if len(listed) != count or not all(
-        isinstance(value, int | float) and math.isfinite(value) for value in listed
-    ):
-        wanted = "a finite number" if count == 1 else f"{count} finite numbers"
-        raise ValueError(f"{what} must be {wanted}, not {values!r:.60}")
-    return tuple(map(float, listed))
+    with suppress(TypeError, ValueError):
+        floats = tuple(map(float, values if isinstance(values, list | tuple) else [values]))
+        if len(floats) == count and all(map(math.isfinite, floats)):
+            return floats
+    wanted = "a finite number" if count == 1 else f"{count} finite numbers"
+    raise ValueError(f"{what} must be {wanted}, not {values!r:.60}")
 
 
 def checked(finding: Finding, task: str, sample: Sample) -> Finding:
     """Just what `task` scores of a finding; ValueError if that is absent or malformed."""
     if task in _NEEDED and not getattr(finding, _NEEDED[task]):
         raise ValueError(f"a prediction has no {_NEEDED[task]}, which `eval {task}` needs")
+    if finding.label in (None, ""):
+        raise ValueError("a prediction has no label")
     (score,) = numbers(finding.score, 1, "a score")
     plain = Finding(str(finding.label), int(finding.index), score)
     if finding.box and task in ("detect", "pose"):

@@ -16,7 +16,7 @@ from visiontool.evaluate.notices import warn_of
 from visiontool.evaluate.predictions import read_predictions
 from visiontool.predict.analyzer import Analyzer, Settings
 from visiontool.tasks import TASKS
-from visiontool.tasks.scoring import Scores
+from visiontool.tasks.scoring import Scores, class_indices
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ def try_file(path: Path, dataset: Dataset, task: str) -> Trial:
     if findings:
         keypoints = sorted({name for finding in findings for name in finding.keypoints or ()})
         _check_names(dataset, task, names, keypoints, str(path))
+        shared = class_indices(predictions, dataset.classes)
+        warn_of("Predicted classes that the data set lacks", [n for n in names if n not in shared])
     return Trial(task, str(path), dataset, predictions)
 
 
