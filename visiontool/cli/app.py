@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from visiontool.cli import data, evaluate, train
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 
@@ -12,6 +13,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command(epilog=train.EXAMPLES)(train.train)
+app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

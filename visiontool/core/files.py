@@ -1,10 +1,11 @@
 """Where caches live, and writing a file so that it is whole or absent."""
 
+import hashlib
 import os
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -46,3 +47,22 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def digest_of(*parts: str | bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.encode() if isinstance(part, str) else part)
+    return digest.hexdigest()[:24]
+
+
+def trim(folder: Path, limit: int) -> None:
+    """Delete a cache's least recently touched files until the rest fit in `limit` bytes."""
+    files = []
+    for path in folder.glob("*"):
+        with suppress(FileNotFoundError):  # another run may be trimming too
+            files.append((path.stat(), path))
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        limit -= status.st_size
+        if limit < 0:
+            path.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """Model files: one safetensors file, whose metadata says all that is needed to run it."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -12,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from visiontool.core.errors import UserError
-from visiontool.core.files import atomic
+from visiontool.core.files import atomic, digest_of
 from visiontool.core.labels import suggestion
 
 FORMAT_VERSION = 1
@@ -53,7 +52,16 @@ class Model:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.part.encode() + self.path.read_bytes()).hexdigest()[:16]
+        """Changes with anything that the model's results depend on."""
+        card = asdict(self.card) | {"training": None}
+        detector = self.detector and self.detector.digest
+        return digest_of(json.dumps([card, self.tensor_digest, detector]))
+
+    @cached_property
+    def tensor_digest(self) -> str:
+        content = memoryview(self.path.read_bytes())
+        header_end = 8 + int.from_bytes(content[:8], "little")
+        return digest_of(self.part, self.card.task, content[header_end:])
 
     @cached_property
     def detector(self) -> "Model | None":

@@ -1,0 +1,101 @@
+"""`visiontool train`."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from visiontool.cli.options import Device, IgnoreIndex, Overwrite, Sigmas, Size
+from visiontool.core.console import notice, printable
+from visiontool.core.errors import UserError
+
+EXAMPLES = """Examples:
+
+\b
+visiontool train detect my-data --output mine.safetensors
+visiontool train classify photos --output kinds.safetensors --time 2m
+"""
+
+_TUNING = "Tuning"
+
+
+def _seconds(text: str) -> float:
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|)", text)
+    if not match or not float(match[1]):
+        raise BadParameter("write it as 90s, 5m or 2h.")
+    return float(match[1]) * {"m": 60, "min": 60, "h": 3600}.get(match[2], 1)
+
+
+def _tuning(help: str, **limits: float) -> object:
+    return Option(help=help, rich_help_panel=_TUNING, show_default=False, **limits)  # type: ignore[call-overload]
+
+
+def train(
+    task: Literal["classify", "tag", "detect", "segment", "pose"],
+    data: Annotated[list[Path], Argument(help="A data set, or several to join by class name.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model to write.")],
+    val: Annotated[
+        Path | None, Option(metavar="DATA", help="Default: the set's own, or a share held out.")
+    ] = None,
+    images: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="Where the images are: once for all the sets, or once a set."),
+    ] = None,
+    val_images: Annotated[Path | None, Option(metavar="DIR", help="The same for --val.")] = None,
+    time: Annotated[
+        float | None,
+        Option(parser=_seconds, metavar="5m", help="Shorten the schedule to fit in this time."),
+    ] = None,
+    unfreeze: Annotated[bool, Option("--unfreeze", help="Train the backbone too.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from the last whole epoch.")] = False,
+    overwrite: Overwrite = False,
+    seed: Annotated[int, Option(min=0, max=2**32, help="Fixes the split, views and weights.")] = 0,
+    start: Annotated[
+        str | None, _tuning("The model to start from, or none. Default: the shipped one.")
+    ] = None,
+    backbone: Annotated[str | None, _tuning("Default: whichever validates best.")] = None,
+    epochs: Annotated[int | None, _tuning("Default: by the size of the set.", min=1)] = None,
+    batch_size: Annotated[int | None, _tuning("Examples a step.", min=1)] = None,
+    rate: Annotated[float | None, _tuning("The head's peak learning rate.", min=1e-9)] = None,
+    views: Annotated[int | None, _tuning("Augmented views to cache an image.", min=1)] = None,
+    flip: Annotated[bool, _tuning("Mirror images, unless names tell left from right.")] = True,
+    val_fraction: Annotated[
+        float, _tuning("The share to hold out. Default: 0.2.", min=0.001, max=0.9)
+    ] = 0.2,
+    cache_gb: Annotated[float, _tuning("The feature cache's bound. Default: 20.", min=0)] = 20.0,
+    size: Size = None,
+    device: Device = "auto",
+    ignore_index: IgnoreIndex = 255,
+    sigmas: Sigmas = None,
+) -> None:
+    """Train a model on your own data."""
+    from visiontool.evaluate.tables import print_scores
+    from visiontool.tasks import TASKS
+    from visiontool.tasks.pose.metric import parse_sigmas
+    from visiontool.train.data import Source, gather
+    from visiontool.train.options import Options
+    from visiontool.train.output import check_output, discard_checkpoints, run_folder
+
+    folders: list[Path | None] = list(images) if images else [None]
+    if len(folders) not in (1, len(data)):
+        raise UserError("Give --images once for all the data sets, or once for each.")
+    sources = [Source(path, folders[i % len(folders)]) for i, path in enumerate(data)]
+    options = Options(
+        start, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,
+        time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None,
+    )  # fmt: skip
+    check_output(output, resume, overwrite)
+    val_source = Source(val, val_images) if val else None
+    gathered = gather(task, sources, val_source, val_fraction, seed, ignore_index)
+
+    from visiontool.train import run  # torch, only once the call is known to be sound
+
+    if overwrite:
+        discard_checkpoints(output)
+    print_scores(run.train(TASKS[task], gathered, output, options))
+    notice(f"Those figures are on the validation set. Curves and logs: {run_folder(output)}")
+    path = str(output) if output.suffix else os.path.join(".", output)  # not a shipped name
+    print(printable(f"Use it with: visiontool {task} PHOTOS --model {shlex.quote(path)}"))

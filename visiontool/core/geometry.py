@@ -1,0 +1,117 @@
+"""Between an image and a network's input, and boxes."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from visiontool.core.images import Picture
+from visiontool.core.records import Box
+
+STRIDE = 32  # a network's input is a multiple of this on each side
+ASPECTS = (1.0, 0.75, 0.65, 0.55, 0.4, 0.25)  # few shapes, so that images can share a batch
+CENTRE_SHARE = 0.95  # of the shorter side, as the ImageNet weights were evaluated
+CROP_MARGIN = 1.25
+MEAN_COLOUR = (124, 116, 104)  # what the network takes for nothing
+
+
+@dataclass(frozen=True)
+class View:
+    """A region of an image, as a network's input of `width` by `height` pixels."""
+
+    region: Box
+    width: int
+    height: int
+    flipped: bool = False
+    angle: float = 0.0  # radians, about the centre
+
+    @classmethod
+    def of_region(cls, region: Box, size: int) -> Self:
+        """All of a region, stretched to the nearest of a few shapes: there is no padding."""
+        x1, y1, x2, y2 = region
+        ratio = (x2 - x1) / (y2 - y1)
+        aspect = min(ASPECTS, key=lambda a: abs(math.log(a) + abs(math.log(ratio))))
+        long, short = _to_stride(size), _to_stride(size * aspect)
+        return cls(region, long, short) if ratio >= 1 else cls(region, short, long)
+
+    @classmethod
+    def of_centre(cls, region: Box, size: int) -> Self:
+        x1, y1, x2, y2 = region
+        side = CENTRE_SHARE * min(x2 - x1, y2 - y1)
+        return cls(centred(region, side, side), _to_stride(size), _to_stride(size))
+
+    @classmethod
+    def of_object(cls, box: Box, size: int) -> Self:
+        """An upright 3:4 crop that holds a box with a margin, undistorted."""
+        x1, y1, x2, y2 = box
+        width, height = _to_stride(size * 0.75), _to_stride(size)
+        scale = CROP_MARGIN * max((x2 - x1) / width, (y2 - y1) / height, 1 / height)
+        return cls(centred(box, scale * width, scale * height), width, height)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The affine map (3, 3) from image to view; pixel i spans i to i + 1 in both."""
+        x1, y1, x2, y2 = self.region
+        scale = [self.width / (x2 - x1) * (-1 if self.flipped else 1), self.height / (y2 - y1)]
+        cos, sin = math.cos(self.angle), math.sin(self.angle)
+        matrix = np.eye(3)
+        matrix[:2, :2] = np.diag(scale) @ [[cos, -sin], [sin, cos]]
+        matrix[:2, 2] = ((self.width, self.height) - matrix[:2, :2] @ (x1 + x2, y1 + y2)) / 2
+        return matrix
+
+    def points_to_view(self, points: np.ndarray) -> np.ndarray:
+        return _apply(self.matrix, points)
+
+    def points_to_image(self, points: np.ndarray) -> np.ndarray:
+        return _apply(np.linalg.inv(self.matrix), points)
+
+    def boxes_to_view(self, boxes: np.ndarray) -> np.ndarray:
+        return np.sort(self.points_to_view(boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
+
+    def boxes_to_image(self, boxes: np.ndarray) -> np.ndarray:
+        return np.sort(self.points_to_image(boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
+
+    def render(self, picture: Picture) -> np.ndarray:
+        """The network's input: (height, width, 3) bytes."""
+        rows, columns = picture.pixels.shape[:2]
+        matrix = self.matrix @ np.diag([picture.width / columns, picture.height / rows, 1])
+        # Cut out what is needed and resize that first: warping alone would alias when it shrinks.
+        corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (self.width, self.height)
+        needed = _apply(np.linalg.inv(matrix), corners).round(6)
+        start = np.floor(needed.min(0)).astype(int).clip(0, (columns - 1, rows - 1))
+        stop = np.ceil(needed.max(0)).astype(int).clip(start + 1, (columns, rows))
+        size = np.maximum(1, np.rint((stop - start) * np.hypot(*matrix[:2, :2]))).astype(int)
+        step = (stop - start) / size
+        part = picture.pixels[start[1] : stop[1], start[0] : stop[0]]
+        method = cv2.INTER_AREA if step.max() > 1 else cv2.INTER_LINEAR
+        part = cv2.resize(part, size.tolist(), interpolation=method)
+        matrix = matrix @ [[step[0], 0, start[0]], [0, step[1], start[1]], [0, 0, 1]]
+        if part.shape[:2] == (self.height, self.width) and np.allclose(matrix, np.eye(3)):
+            return part
+        matrix[:2, 2] += matrix[:2, :2].sum(1) / 2 - 0.5  # OpenCV puts pixel i's centre at i
+        return cv2.warpAffine(part, matrix[:2], (self.width, self.height), borderValue=MEAN_COLOUR)
+
+
+def centred(box: Box, width: float, height: float) -> Box:
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
+
+
+def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The area that each box of `a` shares with each box of `b`."""
+    low, high = np.maximum(a[:, None, :2], b[:, :2]), np.minimum(a[:, None, 2:], b[:, 2:])
+    return (high - low).clip(0).prod(-1)
+
+
+def _to_stride(pixels: float) -> int:
+    return max(1, round(pixels / STRIDE)) * STRIDE
+
+
+def _apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:2, :2].T + matrix[:2, 2]

@@ -1,0 +1,53 @@
+"""What an engine is asked to run, said without torch, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from visiontool.core.files import digest_of
+from visiontool.core.models import Model
+from visiontool.nets.backbones import Backbone
+
+# From images (height, width, 3) of bytes to each one's named outputs. Thread-safe and blocking.
+Runner = Callable[[Sequence[np.ndarray]], list[dict[str, np.ndarray]]]
+
+FEATURE_STEPS = 127  # a feature map's bytes run from minus this to this
+
+
+@dataclass(frozen=True)
+class Network:
+    """A trunk and the heads on it. Head i's outputs are called "i.NAME"."""
+
+    backbone: Backbone
+    heads: tuple[Model, ...] = ()
+    levels: tuple[str, ...] = ()  # feature maps to output too, channels last, for training
+
+    @property
+    def tuned(self) -> Model | None:
+        """The model that brings its own trunk."""
+        return next((model for model in self.heads if model.card.tuned_trunk), None)
+
+    @property
+    def digest(self) -> str:
+        heads = (model.tensor_digest for model in self.heads)
+        return digest_of(_source_digest(), self.backbone.name, *heads, *self.levels)
+
+
+class Engine(Protocol):
+    description: str
+    precision: str
+    workers: int  # how many calling threads keep it busy
+
+    def load(self, network: Network) -> Runner: ...
+
+
+@cache
+def _source_digest() -> str:
+    """Of the code that defines the networks, so that no compiled one outlives a change to it."""
+    package = Path(__file__).parents[1]
+    files = [file for folder in ("nets", "tasks", "engines") for file in (package / folder).rglob("*.py")]
+    return digest_of(*(file.read_bytes() for file in sorted(files)))

@@ -1,0 +1,73 @@
+"""The pieces that heads are made of."""
+
+import torch
+from torch import Tensor, nn
+
+from visiontool.nets.backbones import DETR
+from visiontool.nets.transformer import as_maps, attend, positions, tokens
+from visiontool.nets.trunk import Features
+
+
+def convolution(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.branch = convolution(width, width, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.branch(x)
+
+
+class Top(nn.Module):
+    """Where a top-down pathway starts: the stride-32 maps, mixed."""
+
+    def __init__(self, levels: tuple[str, ...], width: int, dropout: float = 0.1) -> None:
+        super().__init__()
+        self.levels = levels
+        channels = sum(DETR.maps[level] for level in levels)
+        self.mix = nn.Sequential(
+            nn.Dropout2d(dropout), convolution(channels, width, 1), Residual(width)
+        )
+
+    def forward(self, features: Features) -> Tensor:
+        return self.mix(torch.cat([features[level] for level in self.levels], 1))
+
+
+class Up(nn.Module):
+    """Doubles the resolution with a transposed convolution, and adds a skip link from the trunk."""
+
+    def __init__(self, inputs: int, level: str, width: int, depth: int, kernel: int = 2) -> None:
+        super().__init__()
+        self.level = level
+        self.enlarge = nn.ConvTranspose2d(inputs, width, kernel, 2, kernel // 2 - 1, bias=False)
+        self.skip = nn.Conv2d(DETR.maps[level], width, 1, bias=False)
+        blocks = (Residual(width) for _ in range(depth))
+        self.mix = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True), *blocks)
+
+    def forward(self, x: Tensor, features: Features) -> Tensor:
+        return self.mix(self.enlarge(x) + self.skip(features[self.level]))
+
+
+class SelfAttention(nn.Module):
+    """A transformer layer over a map's cells."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+        self.norm, self.out = nn.LayerNorm(width), nn.Linear(width, width)
+        self.project = nn.Linear(width, 3 * width)
+        self.feed_forward = nn.Sequential(nn.LayerNorm(width), perceptron(width, 2 * width, width))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        x = tokens(maps)
+        queries, keys, values = self.project(self.norm(x) + positions(maps, self.width)).chunk(3, -1)
+        x = x + self.out(attend(queries, keys, values, self.width // 32))
+        return as_maps(x + self.feed_forward(x), maps)

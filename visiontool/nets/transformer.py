@@ -1,0 +1,97 @@
+"""DETR's transformer, with the parameter names of its published weights."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from visiontool.nets.quantise import Quantiser, equalise
+
+WIDTH, HEADS, HIDDEN, DEPTH = 256, 8, 2048, 6
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
+    """Multi-head attention over (batch, tokens, channels)."""
+    q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+    return nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def tokens(maps: Tensor) -> Tensor:
+    """(batch, channels, rows, columns) as (batch, cells, channels)."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def as_maps(cells: Tensor, like: Tensor) -> Tensor:
+    return cells.unflatten(1, (like.shape[2], like.shape[3])).permute(0, 3, 1, 2)
+
+
+def positions(maps: Tensor, width: int = WIDTH) -> Tensor:
+    """Sines and cosines of each cell's row and column, as shares of the map's size."""
+    ones = torch.ones_like(maps[0, 0], dtype=torch.float32)
+    shares = torch.stack([ones.cumsum(axis) / ones.sum(axis, keepdim=True) for axis in (0, 1)], -1)
+    periods = 10_000 ** (torch.arange(width // 4, device=maps.device) / (width // 4))
+    angles = 2 * math.pi * shares[..., None] / periods
+    return torch.stack([angles.sin(), angles.cos()], -1).reshape(1, -1, width)
+
+
+class Attention(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
+            nn.Linear(WIDTH, WIDTH) for _ in range(4)
+        )
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        mixed = attend(self.q_proj(queries), self.k_proj(keys), self.v_proj(values), HEADS)
+        return self.out_proj(mixed)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.self_attn, self.self_attn_layer_norm = Attention(), nn.LayerNorm(WIDTH)
+        self.fc1, self.fc2 = nn.Linear(WIDTH, HIDDEN), nn.Linear(HIDDEN, WIDTH)
+        self.final_layer_norm = nn.LayerNorm(WIDTH)
+        self.attended, self.expanded = Quantiser(WIDTH, signed=True), Quantiser(HIDDEN)
+        self.evener: Tensor | float = 1.0  # see `equalise`
+
+    def forward(self, x: Tensor, places: Tensor) -> Tensor:
+        return self.feed_forward(self.attend_to_self(x, places))
+
+    def attend_to_self(self, x: Tensor, places: Tensor) -> Tensor:
+        placed = x + places
+        return self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        hidden = self.expanded(self.fc1(self.attended(x * self.evener)).relu())
+        return self.final_layer_norm(x + self.fc2(hidden))
+
+    def quantise(self) -> None:
+        self.evener = 1 / equalise([], [self.attended], [self.fc1])
+        equalise([self.fc1], [self.expanded], [self.fc2])
+        self.attended.enable(self.fc1)
+        self.expanded.enable(self.fc2)
+
+
+class DecoderLayer(EncoderLayer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder_attn, self.encoder_attn_layer_norm = Attention(), nn.LayerNorm(WIDTH)
+
+    def decode(self, x: Tensor, queries: Tensor, keys: Tensor, memory: Tensor) -> Tensor:
+        x = self.attend_to_self(x, queries)
+        x = self.encoder_attn_layer_norm(x + self.encoder_attn(x + queries, keys, memory))
+        return self.feed_forward(x)
+
+
+class Encoder(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.input_projection = nn.Conv2d(channels, WIDTH, 1)
+        self.layers = nn.ModuleList(EncoderLayer() for _ in range(DEPTH))
+
+    def forward(self, c5: Tensor) -> Tensor:
+        x, places = tokens(self.input_projection(c5)), positions(c5)
+        for layer in self.layers:
+            x = layer(x, places)
+        return as_maps(x, c5)

@@ -1,0 +1,172 @@
+"""Every model's answer for one picture, with each trunk computed once."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from visiontool.core.errors import UserError
+from visiontool.core.geometry import STRIDE, View
+from visiontool.core.images import Picture
+from visiontool.core.labels import match_labels, suggestion
+from visiontool.core.models import Model
+from visiontool.core.records import Box, Finding, Results
+from visiontool.engines import open_engine
+from visiontool.engines.network import Engine, Network
+from visiontool.nets.backbones import BACKBONES
+from visiontool.tasks import TASKS
+from visiontool.tasks.detect.tiles import merge_tiles, tile_regions
+from visiontool.tasks.task import Outputs, Query
+
+SIZES = range(STRIDE, 2048 + 1)  # attention's cost grows with the fourth power of the size
+DECODED_SIDE = 960  # the same for every task, so that `run` agrees with the single commands
+
+
+@dataclass(frozen=True)
+class Settings:
+    threshold: float | None = None
+    top: int | None = None
+    classes: tuple[str, ...] = ()
+    size: int | None = None
+    tile: bool = False
+    device: str = "auto"
+    precision: str = "auto"
+    batch_size: int | None = None
+
+
+class Pass:
+    """Models that share one view of an image, and one run of a trunk."""
+
+    def __init__(self, engine: Engine, models: list[Model], size: int) -> None:
+        self.models, self.size = models, size
+        self.frame = TASKS[models[0].card.task].frame
+        self.runner = engine.load(Network(BACKBONES[models[0].card.backbone], tuple(models)))
+
+    def __call__(self, picture: Picture, regions: list[Box]) -> list[tuple[View, dict[str, Outputs]]]:
+        """For each region, its view and the outputs of each model, by digest."""
+        views = [self.frame(region, self.size) for region in regions]
+        answers = self.runner([view.render(picture) for view in views])
+        return [(view, self._by_model(x)) for view, x in zip(views, answers, strict=True)]
+
+    def _by_model(self, answer: Outputs) -> dict[str, Outputs]:
+        outputs: dict[str, Outputs] = defaultdict(dict)
+        for key, array in answer.items():
+            position, _, name = key.partition(".")
+            outputs[self.models[int(position)].digest][name] = array
+        return outputs
+
+
+class Analyzer:
+    def __init__(
+        self, models: Mapping[str, Model], settings: Settings | None = None, *, single: bool = False
+    ) -> None:
+        self.models, self.settings = dict(models), settings or Settings()
+        settings = self.settings
+        _check(settings, list(models.values()))
+        self._classes = {key: _flags(settings.classes, m) for key, m in models.items()}
+        cv2.setNumThreads(0)  # images are spread over the cores already
+        engine = open_engine(settings.device, settings.precision, settings.batch_size, single)
+        self.workers, self.precision = engine.workers, engine.precision
+        self.description = engine.description
+
+        sharing: dict[tuple[object, ...], dict[str, Model]] = defaultdict(dict)
+        for model in (model.detector or model for model in models.values()):
+            card = model.card
+            trunk = model.digest if card.tuned_trunk else card.backbone
+            sharing[trunk, TASKS[card.task].frame, self._size(model)][model.digest] = model
+        self._passes = [
+            Pass(engine, group, self._size(group[0]))
+            for group in (list(by_digest.values()) for by_digest in sharing.values())
+        ]
+        self._crop_passes = {
+            key: Pass(engine, [m], m.card.size) for key, m in models.items() if m.detector
+        }
+        largest = max(each.size for each in self._passes)
+        self.side = None if settings.tile else max(DECODED_SIDE, largest)
+
+    def _size(self, model: Model) -> int:
+        """Beside other tasks, classify keeps the small size that it was trained at."""
+        tasks = {model.card.task for model in self.models.values()}
+        kept = model.card.task == "classify" and len(tasks) > 1
+        return model.card.size if kept else self.settings.size or model.card.size
+
+    def analyze(self, picture: Picture) -> Results:
+        whole = 0, 0, picture.width, picture.height
+        seen = {}
+        for each in self._passes:
+            [(view, outputs)] = each(picture, [whole])
+            seen |= {digest: (view, outputs[digest], each) for digest in outputs}
+
+        results = {}
+        for key, model in self.models.items():
+            card, task, settings = model.card, TASKS[model.card.task], self.settings
+            view, head_outputs, source = seen[(model.detector or model).digest]
+            threshold = card.threshold if settings.threshold is None else settings.threshold
+            top = settings.top or task.default_top
+            query = Query(card, view, *whole[2:], threshold, self._classes[key], top)
+            if model.detector:
+                found = self._in_crops(key, picture, head_outputs, query)
+            elif settings.tile and card.task == "detect":
+                found = self._in_tiles(model, source, picture, head_outputs, query)
+            else:
+                found = task.read(head_outputs, query)
+            results[key] = _best_first(found)[:top]
+        return results
+
+    def _in_crops(self, key: str, picture: Picture, boxes: Outputs, query: Query) -> list[Finding]:
+        """Run a model on a crop of each object of its classes that its detector found."""
+        model = self.models[key]
+        assert model.detector
+        own = match_labels(model.detector.card.labels, model.card.labels)
+        classes = np.array([i is not None and self._classes[key][i] for i in own])
+        found = TASKS["detect"].read(boxes, replace(query, card=model.detector.card, classes=classes))
+        crops = self._crop_passes[key](picture, [subject.box for subject in found if subject.box])
+        return [
+            finding
+            for subject, (view, outputs) in zip(found, crops, strict=True)
+            for finding in TASKS[model.card.task].read(
+                outputs[model.digest],
+                replace(query, view=view, subject=replace(subject, index=own[subject.index] or 0)),
+            )
+        ]
+
+    def _in_tiles(
+        self, model: Model, source: Pass, picture: Picture, whole: Outputs, query: Query
+    ) -> list[Finding]:
+        read = TASKS["detect"].read
+        tiles = [(query.view.region, read(whole, query))]
+        for region in tile_regions(picture.width, picture.height, source.size):
+            [(view, outputs)] = source(picture, [region])
+            tiles.append((region, read(outputs[model.digest], replace(query, view=view))))
+        return merge_tiles(tiles, picture.width, picture.height)
+
+
+def _best_first(found: list[Finding]) -> list[Finding]:
+    return sorted(found, key=lambda finding: -finding.score)
+
+
+def _flags(classes: tuple[str, ...], model: Model) -> np.ndarray:
+    labels = model.card.labels
+    flags = np.full(len(labels), not classes)
+    flags[[index for index in match_labels(classes, labels) if index is not None]] = True
+    return flags
+
+
+def _check(settings: Settings, models: list[Model]) -> None:
+    if settings.size is not None and settings.size not in SIZES:
+        raise UserError(f"--size must be from {SIZES[0]} to {SIZES[-1]}. For more, use --tile.")
+    if settings.threshold is not None and not 0 <= settings.threshold <= 1:
+        raise UserError("--threshold must be from 0 to 1.")
+    for option, value in ("--top", settings.top), ("--batch-size", settings.batch_size):
+        if value is not None and value < 1:
+            raise UserError(f"{option} must be at least 1.")
+    for model in models:
+        backbone = BACKBONES.get(model.card.backbone)
+        if not backbone or backbone.revision != model.card.revision or model.card.task not in TASKS:
+            raise UserError(f"{model.name} needs a task or backbone that this version lacks.")
+    labels = list(dict.fromkeys(label for model in models for label in model.card.labels))
+    for name, index in zip(settings.classes, match_labels(settings.classes, labels), strict=True):
+        if index is None:
+            raise UserError(f"No model here has a class {name!r}.{suggestion(name, labels)}")

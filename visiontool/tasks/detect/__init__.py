@@ -1,0 +1,1 @@
+"""Boxes, from a grid of anchors."""

@@ -1,0 +1,131 @@
+"""A single-shot detector: anchors at three strides, each with objectness, offsets and a class.
+
+Objectness and offsets are computed for every anchor. The class and the edge attention, which cost
+more, are computed only for the few hundred anchors that could become a result.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from visiontool.core.models import Card
+from visiontool.nets.backbones import DETR
+from visiontool.nets.blocks import Top, Up, perceptron
+from visiontool.nets.transformer import tokens
+from visiontool.nets.trunk import Features
+from visiontool.tasks.detect import anchors
+from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, pick
+from visiontool.tasks.detect.detr import DetrDecoder
+from visiontool.tasks.detect.edges import EdgeAttention
+from visiontool.tasks.head import Example, Head
+from visiontool.tasks.targets import visible_boxes
+
+WIDTHS = (64, 128, 256)  # of the pyramid, at each stride
+WIDTH = 256  # of a candidate
+PEAK_BONUS = 2.0  # in logits: puts each object's best anchor ahead of other objects' runners-up
+
+
+@dataclass
+class Grid:
+    """The dense stage's outputs."""
+
+    pyramid: list[Tensor]
+    anchors: Tensor  # (anchors, 5)
+    objectness: Tensor  # (batch, anchors), as logits
+    offsets: Tensor  # (batch, anchors, 4)
+    priority: Tensor  # (batch, anchors): the order in which anchors become candidates
+
+    def boxes(self, index: Tensor) -> Tensor:
+        return anchors.apply_offsets(self.anchors[index], pick(self.offsets, index))
+
+
+@dataclass
+class Candidates:
+    boxes: list[Tensor]  # after each step
+    classes: Tensor  # logits
+    quality: Tensor  # the logit of the last box's IoU
+
+
+class AnchorHead(Head):
+    levels = ("c3", "c4", "c5", "encoder")
+    sizes: Tensor
+    candidates: Tensor
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        self.top = Top(("c5", "encoder"), WIDTHS[2])
+        self.middle = Up(WIDTHS[2], "c4", WIDTHS[1], depth=2)
+        self.bottom = Up(WIDTHS[1], "c3", WIDTHS[0], depth=1)
+        self.predictors = nn.ModuleList(_predictor(width) for width in WIDTHS)
+        self.embed = perceptron(sum(WIDTHS) + DETR.maps["c4"] + DETR.maps["encoder"], WIDTH, WIDTH)
+        self.place = nn.Linear(4, WIDTH)
+        self.kinds = nn.Embedding(len(STRIDES) * PER_CELL, WIDTH)
+        nn.init.normal_(self.kinds.weight, std=0.1)
+        self.steps = nn.ModuleList(EdgeAttention(WIDTH, WIDTHS[1], reach) for reach in (0.25, 0.12))
+        self.classifier, self.quality = nn.Linear(WIDTH, labels), nn.Linear(WIDTH, 1)
+        self.named_rows = [self.classifier]
+        self.register_buffer("sizes", anchors.default_sizes())
+        self.register_buffer("candidates", torch.tensor(500))
+
+    def adapt(self, examples: Sequence[Example]) -> None:
+        each = [visible_boxes(example)[0] for example in examples]
+        boxes = torch.from_numpy(np.concatenate(each))
+        self.sizes = anchors.fit_sizes(boxes[:, 2:] - boxes[:, :2], self.sizes)
+        self.candidates.clamp_(min=5 * max(map(len, each)))
+
+    def grid(self, features: Features) -> Grid:
+        top = self.top(features)
+        middle = self.middle(top, features)
+        pyramid = [self.bottom(middle, features), middle, top]
+        objectness, offsets, priority = [], [], []
+        for maps, predictor in zip(pyramid, self.predictors, strict=True):
+            logits, moves = predictor(maps).float().split([PER_CELL, 4 * PER_CELL], 1)
+            best = nn.functional.max_pool2d(logits.detach().amax(1, keepdim=True), 3, 1, 1)
+            objectness.append(tokens(logits).flatten(1))
+            offsets.append(tokens(moves).unflatten(2, (PER_CELL, 4)).flatten(1, 2))
+            priority.append(tokens(logits.detach() + PEAK_BONUS * (logits >= best)).flatten(1))
+        joined = (torch.cat(parts, 1) for parts in (objectness, offsets, priority))
+        return Grid(pyramid, anchors.lay_grid(pyramid, self.sizes), *joined)
+
+    def refine(self, features: Features, grid: Grid, index: Tensor) -> Candidates:
+        chosen, boxes = grid.anchors[index], [grid.boxes(index)]
+        sources = [*grid.pyramid, features["c4"], features["encoder"]]
+        under_anchor = []
+        for maps, stride in zip(sources, [*STRIDES, 16, 32], strict=True):
+            column, row = (chosen[..., :2] / stride).long().unbind(-1)
+            under_anchor.append(pick(tokens(maps), row * maps.shape[3] + column))
+        x = self.embed(torch.cat(under_anchor, -1)) + self.kinds(chosen[..., 4].long())
+        x = x + self.place(pick(grid.offsets, index).detach())
+        for step in self.steps:
+            refined, x = step(x, boxes[-1], grid.pyramid[1])
+            boxes.append(refined)
+        return Candidates(boxes, self.classifier(x).float(), self.quality(x).float()[..., 0])
+
+    def forward(self, features: Features) -> dict[str, Tensor]:
+        grid = self.grid(features)
+        # A tiny input has fewer anchors than candidates, so there must be stand-ins to choose.
+        count = int(self.candidates)
+        padded = nn.functional.pad(grid.priority, (0, count), value=-1e4)
+        priority, index = padded.topk(count, 1)
+        real = priority > -1e4
+        index = index * real
+        found = self.refine(features, grid, index)
+        objectness = grid.objectness.gather(1, index).sigmoid()
+        confidence = (objectness * found.quality.sigmoid()).sqrt() * real
+        return {"boxes": found.boxes[-1], "scores": confidence[..., None] * found.classes.softmax(2)}
+
+
+def _predictor(width: int) -> nn.Conv2d:
+    layer = nn.Conv2d(width, 5 * PER_CELL, 1)
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, std=0.01)
+    nn.init.zeros_(layer.bias)
+    nn.init.constant_(layer.bias[:PER_CELL], -4.5)  # nearly every anchor is background
+    return layer
+
+
+def build(card: Card) -> Head:
+    return DetrDecoder() if card.pretrained_head else AnchorHead(len(card.labels))

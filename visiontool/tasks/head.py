@@ -1,0 +1,64 @@
+"""The torch half of a task: its head, and the recipe that trains it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from visiontool.core.geometry import View
+from visiontool.core.records import Finding
+from visiontool.datasets.samples import Dataset, Sample, Shape
+from visiontool.nets.backbones import DETR, Backbone
+from visiontool.nets.quantise import Layer
+from visiontool.nets.trunk import Features
+from visiontool.tasks.scoring import Scores
+
+Losses = dict[str, Tensor]
+Predictions = Sequence[list[Finding]]  # a list a sample
+
+
+@dataclass(frozen=True)
+class Example:
+    """One view of a labelled image, or of one object in it."""
+
+    sample: Sample
+    view: View
+    labelled: np.ndarray  # a flag a class: those that the sample's own data set marks
+    shape: Shape | None = None
+    tint: tuple[float, float, float] | None = None  # factors of brightness, contrast, saturation
+
+
+class Head(nn.Module):
+    """Turns feature maps into final candidates: all tensor work is in `forward`."""
+
+    levels: tuple[str, ...]  # the maps that it reads
+    named_rows: Sequence[Layer] = ()  # the layers with a row a label (or keypoint), in order
+
+    def adapt(self, examples: Sequence[Example]) -> None:
+        """Take what can be read off the training set, before the first step."""
+
+
+def best_f1_threshold(_: Dataset, __: Predictions, scores: Scores) -> dict[str, float]:
+    """The card's thresholds, from a validation set and what the model makes of it."""
+    return {"threshold": round(scores.threshold or 0.0, 4)}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A task's loss, and its defaults for any data set."""
+
+    loss: Callable[[Any, Features, Sequence[Example]], Losses]
+    sizes: dict[Backbone, int]  # the backbones to try, each with its input size
+    rate: float
+    batch_size: int
+    presentations: int  # how many examples a run shows the head, within the limits on epochs
+    views: int  # cached views an example, at most
+    zoom: tuple[float, float]  # of the region shown, as a share of the plain view's
+    turn: float = 0.0  # the largest rotation, in radians
+    thresholds: Callable[[Dataset, Predictions, Scores], dict[str, float]] = best_f1_threshold
+    repeats: Callable[[Sequence[Sample]], list[int]] = lambda samples: [1] * len(samples)
+
+
+DENSE = {DETR: 640}

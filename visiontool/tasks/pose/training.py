@@ -1,0 +1,71 @@
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
+
+from visiontool.core.geometry import areas, intersections
+from visiontool.datasets.samples import Dataset
+from visiontool.nets.backbones import DETR
+from visiontool.nets.trunk import Features
+from visiontool.tasks.detect.anchors import cell_centres
+from visiontool.tasks.head import Example, Losses, Predictions, Recipe, best_f1_threshold
+from visiontool.tasks.pose.head import STRIDE, HeatMapHead
+from visiontool.tasks.scoring import Guess, Ranking, Scores
+
+SPREAD = 1.25  # of a target's Gaussian, in cells
+NEAR = 0.15  # of an object's size: a keypoint this close is well placed
+
+
+def keypoints_in_view(example: Example) -> np.ndarray:
+    """A row a keypoint: x and y in cells, and 1 where it is labelled and inside the view."""
+    assert example.shape and example.shape.keypoints is not None
+    view, keypoints = example.view, example.shape.keypoints
+    points = view.points_to_view(keypoints[:, :2])
+    shown = (keypoints[:, 2] > 0) & ((points >= 0) & (points <= (view.width, view.height))).all(1)
+    return np.column_stack([points / STRIDE, shown]).astype(np.float32)
+
+
+def loss(head: HeatMapHead, features: Features, examples: Sequence[Example]) -> Losses:
+    heat, visibility = head.logits(features)
+    truth = torch.from_numpy(np.stack([keypoints_in_view(e) for e in examples])).to(heat.device)
+    shown, (x, y) = truth[..., 2], cell_centres(heat).unbind(1)
+    distances = (x - truth[..., :1]) ** 2 + (y - truth[..., 1:2]) ** 2
+    wanted = (-distances / (2 * SPREAD**2)).softmax(2)
+    misses = -(wanted * heat.flatten(2).log_softmax(2)).sum(2)
+    return {
+        "heat": (misses * shown).sum() / shown.sum().clamp(min=1),
+        "visibility": binary_loss(visibility, shown),
+    }
+
+
+def thresholds(dataset: Dataset, predictions: Predictions, scores: Scores) -> dict[str, float]:
+    """Adds the keypoint score that best tells those labelled and well placed from the rest."""
+    guesses: list[Guess] = []
+    for sample, found in zip(dataset.samples, predictions, strict=True):
+        boxes = np.array([finding.box for finding in found])
+        for shape in sample.shapes if found else ():
+            box = np.array([shape.box])
+            shared = intersections(box, boxes)[0]
+            overlaps = shared / (areas(box) + areas(boxes) - shared)
+            if shape.keypoints is None or not shape.keypoints.any() or overlaps.max() < 0.5:
+                continue
+            points = np.array(list((found[overlaps.argmax()].keypoints or {}).values()))
+            misses = np.hypot(*(points - shape.keypoints)[:, :2].T)
+            right = (shape.keypoints[:, 2] > 0) & (misses < NEAR * areas(box) ** 0.5)
+            guesses += zip(points[:, 2].tolist(), right.tolist(), strict=True)
+    best = Ranking.of(guesses, sum(right for _, right in guesses)).best_threshold()
+    return best_f1_threshold(dataset, predictions, scores) | {"keypoint_threshold": round(best, 4)}
+
+
+RECIPE = Recipe(
+    loss,
+    sizes={DETR: 256},
+    rate=2e-3,
+    batch_size=32,
+    presentations=12_000,
+    views=16,
+    zoom=(0.7, 1.25),
+    turn=0.6,
+    thresholds=thresholds,
+)

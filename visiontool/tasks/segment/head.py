@@ -1,0 +1,37 @@
+"""Three transposed convolutions with skip links, from stride 32 to stride 4."""
+
+from torch import Tensor, nn
+
+from visiontool.core.models import Card
+from visiontool.nets.blocks import Top, Up
+from visiontool.nets.trunk import Features
+from visiontool.tasks.head import Head
+
+
+class Decoder(Head):
+    levels = ("c2", "c3", "c4", "c5", "encoder")
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        self.top = Top(("c5", "encoder"), 256)
+        self.ups = nn.ModuleList(
+            [Up(256, "c4", 128, depth=1), Up(128, "c3", 64, depth=1), Up(64, "c2", 48, 0, kernel=4)]
+        )
+        self.classifier = nn.Linear(48, labels + 1)  # the background comes last
+        self.named_rows = [self.classifier]
+
+    def embed(self, features: Features) -> Tensor:
+        """(batch, rows, columns, channels): training classifies only a sample of these cells."""
+        x = self.top(features)
+        for up in self.ups:
+            x = up(x, features)
+        return x.permute(0, 2, 3, 1)
+
+    def forward(self, features: Features) -> dict[str, Tensor]:
+        # A cell's two best classes are enough to place a boundary between cells.
+        scores, classes = self.classifier(self.embed(features)).float().softmax(3).topk(2, 3)
+        return {"scores": scores, "classes": classes.int()}
+
+
+def build(card: Card) -> Head:
+    return Decoder(len(card.labels))

@@ -1,0 +1,33 @@
+"""Each cell's two best classes into a run-length mask a class, at the image's size."""
+
+import cv2
+import numpy as np
+
+from visiontool.core.masks import BACKGROUND, encode_class_map
+from visiontool.core.records import Finding
+from visiontool.tasks.task import Outputs, Query
+
+FINEST_SIDE = 1600  # boundaries are placed on a grid of at most this many pixels a side
+
+
+def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
+    # Transposed throughout, since COCO's runs go down the columns.
+    scores, classes = outputs["scores"].T.copy(), outputs["classes"].T.copy()
+    cells = np.bincount(classes[0].ravel(), minlength=len(query.card.labels) + 1)
+    confidence = np.bincount(classes[0].ravel(), scores[0].ravel(), len(cells)) / cells.clip(1)
+    wanted = np.append(query.wanted(confidence[:-1]), False)
+
+    shrink = min(1, FINEST_SIDE / max(query.width, query.height))
+    size = max(1, round(query.height * shrink)), max(1, round(query.width * shrink))
+    best = np.zeros(size[::-1], np.float32)
+    class_map = np.full(size[::-1], BACKGROUND, np.int16)
+    for index in np.flatnonzero(cells):
+        score = cv2.resize((scores * (classes == index)).sum(0), size)
+        np.copyto(class_map, int(index) if wanted[index] else BACKGROUND, where=score > best)
+        np.maximum(best, score, out=best)
+    full_size = query.height, query.width
+    class_map = cv2.resize(class_map, full_size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return [
+        query.finding(index, confidence[index], area=area, mask=mask)
+        for index, (mask, area) in encode_class_map(class_map.T).items()
+    ]

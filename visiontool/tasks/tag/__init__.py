@@ -1,0 +1,1 @@
+"""Every label that applies."""

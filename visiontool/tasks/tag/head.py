@@ -1,0 +1,49 @@
+"""A sigmoid a label: from the cells that show it best, or from pooled features."""
+
+import torch
+from torch import Tensor, nn
+
+from visiontool.core.models import Card
+from visiontool.nets.backbones import BACKBONES, DETR
+from visiontool.nets.transformer import tokens
+from visiontool.nets.trunk import Features
+from visiontool.tasks.classify.head import LinearProbe
+from visiontool.tasks.head import Head
+
+HIDDEN = 384
+FOCUS = 2.0  # how sharply the pooling favours the strongest cells
+
+
+class CellTagger(Head):
+    """Scores every cell, so that a small object is not averaged away."""
+
+    levels = ("c5", "encoder")
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        channels = sum(DETR.maps[level] for level in self.levels)
+        self.dropout = nn.Dropout2d(0.2)
+        self.hidden = nn.Linear(channels, HIDDEN)
+        self.classifier = nn.Linear(HIDDEN, labels)
+        nn.init.constant_(self.classifier.bias, -4.0)
+        self.named_rows = [self.classifier]
+
+    def cell_logits(self, features: Features) -> Tensor:
+        cells = tokens(self.dropout(torch.cat([features[level] for level in self.levels], 1)))
+        return self.classifier(nn.functional.gelu(self.hidden(cells))).float()
+
+    @staticmethod
+    def pool(cell_logits: Tensor) -> Tensor:
+        return (cell_logits * (FOCUS * cell_logits).softmax(1)).sum(1)
+
+    def forward(self, features: Features) -> dict[str, Tensor]:
+        return {"scores": self.pool(self.cell_logits(features)).sigmoid()}
+
+
+class PooledTagger(LinearProbe):
+    def forward(self, features: Features) -> dict[str, Tensor]:
+        return {"scores": self.logits(features).float().sigmoid()}
+
+
+def build(card: Card) -> Head:
+    return (CellTagger if BACKBONES[card.backbone].maps else PooledTagger)(len(card.labels))

@@ -1,0 +1,55 @@
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
+
+from visiontool.core.geometry import STRIDE
+from visiontool.nets.backbones import DETR, IMAGENET
+from visiontool.nets.trunk import Features
+from visiontool.tasks.head import Example, Losses, Recipe
+from visiontool.tasks.tag.head import CellTagger, PooledTagger
+from visiontool.tasks.targets import visible_boxes
+
+
+def cells_of_labels(example: Example) -> np.ndarray:
+    """Flags (cells, labels) for where each label may be: in its boxes, or else anywhere."""
+    rows, columns = example.view.height // STRIDE, example.view.width // STRIDE
+    inside = np.zeros((rows, columns, len(example.labelled)), bool)
+    if not example.sample.shapes:
+        inside[..., list(example.sample.labels)] = True
+    for box, label in zip(*visible_boxes(example, crowds=True), strict=True):
+        x1, y1, x2, y2 = (box // STRIDE).astype(int)
+        inside[y1 : y2 + 1, x1 : x2 + 1, label] = True
+    return inside.reshape(rows * columns, -1)
+
+
+def loss(head: CellTagger | PooledTagger, features: Features, examples: Sequence[Example]) -> Losses:
+    device = head.classifier.weight.device
+    inside = torch.from_numpy(np.stack([cells_of_labels(e) for e in examples])).to(device)
+    labelled = torch.from_numpy(np.stack([example.labelled for example in examples])).to(device)
+    present = inside.any(1)
+
+    def penalty(logits: torch.Tensor, truth: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
+        return binary_loss(logits, truth.float(), counted.float(), reduction="sum") / len(examples)
+
+    if isinstance(head, PooledTagger):
+        return {"tag": penalty(head.logits(features).float(), present, labelled)}
+    # With boxes, each label must be found inside them and nowhere else: a far richer lesson.
+    cells = head.cell_logits(features)
+    within, without = (head.pool(cells.masked_fill(hidden, -20)) for hidden in (~inside, inside))
+    return {
+        "present": penalty(within, present, present),
+        "absent": penalty(without, torch.zeros_like(present), labelled),
+    }
+
+
+RECIPE = Recipe(
+    loss,
+    sizes={IMAGENET: 320, DETR: 640},
+    rate=5e-4,
+    batch_size=32,
+    presentations=40_000,
+    views=2,
+    zoom=(0.6, 1.25),
+)

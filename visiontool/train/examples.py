@@ -1,0 +1,114 @@
+"""The views of a data set that each epoch shows. They depend on the seed alone."""
+
+import math
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from visiontool.core.geometry import View, centred
+from visiontool.core.images import Picture
+from visiontool.datasets.samples import Dataset, Sample, Shape
+from visiontool.tasks.head import Example
+from visiontool.tasks.task import Task
+from visiontool.train.data import TrainingData
+
+MOST_ENLARGED = 1.75  # beyond this a small image only costs more time
+SMALLEST_SIZE = 320
+TINT = 0.25
+
+
+def useful_size(size: int, side: float) -> int:
+    """The input size for an image whose longer side is `side`."""
+    return min(size, max(SMALLEST_SIZE, 32 * round(MOST_ENLARGED * side / 32)))
+
+
+def can_flip(task: Task, dataset: Dataset) -> bool:
+    if task.on_objects:
+        return dataset.flip_order is not None
+    words = {word for name in dataset.classes for word in re.findall("[a-z]+", name.lower())}
+    return not {"left", "right"} <= words
+
+
+@dataclass(frozen=True)
+class Viewer:
+    task: Task
+    data: TrainingData
+    size: int
+    flip: bool
+    seed: int
+
+    def validation(self) -> list[Example]:
+        """Each subject as prediction would see it."""
+        every_class = np.ones(len(self.data.train.classes), bool)
+        return [
+            Example(sample, self._frame(sample, shape, self.size), every_class, shape)
+            for sample in self.data.val.samples
+            for shape in self._subjects(sample)
+        ]
+
+    def training(self, turn: int) -> list[Example]:
+        """Each subject's view of this number: the plain one first, then random ones."""
+        samples, examples = self.data.train.samples, []
+        for sample, repeats in zip(samples, self.task.recipe.repeats(samples), strict=True):
+            size = useful_size(self.size, max(sample.width, sample.height))
+            for position, shape in enumerate(self._subjects(sample)):
+                view = self._frame(sample, shape, size)
+                plain = Example(sample, view, self.data.labelled[sample.path], shape)
+                for number in range(turn * repeats, (turn + 1) * repeats):
+                    chance = random.Random(ascii([self.seed, sample.path.name, position, number]))
+                    examples.append(self._vary(plain, chance) if number else plain)
+        return examples
+
+    def _subjects(self, sample: Sample) -> Iterable[Shape | None]:
+        if not self.task.on_objects:
+            return [None]
+        return [s for s in sample.shapes if s.keypoints is not None and s.keypoints[:, 2].any()]
+
+    def _frame(self, sample: Sample, shape: Shape | None, size: int) -> View:
+        return self.task.frame(shape.box if shape else (0, 0, sample.width, sample.height), size)
+
+    def _vary(self, plain: Example, chance: random.Random) -> Example:
+        recipe, (x1, y1, x2, y2) = self.task.recipe, plain.view.region
+        zoom, stretch = chance.uniform(*recipe.zoom), math.exp(chance.uniform(-0.12, 0.12))
+        width, height = (x2 - x1) * zoom * stretch, (y2 - y1) * zoom / stretch
+        dx = chance.uniform(-0.5, 0.5) * (x2 - x1 - width)
+        dy = chance.uniform(-0.5, 0.5) * (y2 - y1 - height)
+        region = centred((x1 + dx, y1 + dy, x2 + dx, y2 + dy), width, height)
+        flipped = chance.random() < 0.6 and self.flip  # more than half, as the plain view is not
+        angle = chance.triangular(-recipe.turn, recipe.turn)
+        view = replace(plain.view, region=region, flipped=flipped, angle=angle)
+        brightness, contrast, saturation = (chance.uniform(1 - TINT, 1 + TINT) for _ in range(3))
+        shape = plain.shape
+        if flipped and shape and shape.keypoints is not None:
+            shape = replace(shape, keypoints=shape.keypoints[self.data.train.flip_order])
+        return replace(plain, view=view, shape=shape, tint=(brightness, contrast, saturation))
+
+
+def render(example: Example, picture: Picture) -> np.ndarray:
+    pixels = example.view.render(picture)
+    if not example.tint:
+        return pixels
+    brightness, contrast, saturation = example.tint
+    mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
+    colours = brightness * np.column_stack([contrast * mix, np.full(3, 115 * (1 - contrast))])
+    return cv2.transform(pixels, colours)
+
+
+def batches(
+    examples: list[Example], size: int, chance: random.Random | None = None
+) -> Iterator[list[Example]]:
+    """Batches of one shape and near-equal length, shuffled if a source of chance is given."""
+    by_shape = defaultdict(list)
+    for example in chance.sample(examples, len(examples)) if chance else examples:
+        by_shape[example.view.width, example.view.height].append(example)
+    cut = [
+        group[start :: math.ceil(len(group) / size)]
+        for group in by_shape.values()
+        for start in range(math.ceil(len(group) / size))
+    ]
+    return iter(chance.sample(cut, len(cut)) if chance else cut)

@@ -1,0 +1,159 @@
+"""Where a head's input comes from: a cache of the frozen trunk's maps, or a trunk that learns."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from threading import Lock
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from visiontool.core.console import notice, track
+from visiontool.core.files import atomic, cache_dir, digest_of, trim
+from visiontool.core.images import Picture, read_picture
+from visiontool.core.parallel import ordered_map
+from visiontool.engines.network import FEATURE_STEPS, Engine, Network, Runner
+from visiontool.nets.backbones import FEATURE_LIMIT, POOLED_CHANNELS, Backbone
+from visiontool.nets.trunk import Features, Trunk
+from visiontool.predict.analyzer import DECODED_SIDE
+from visiontool.tasks.head import Example
+from visiontool.train.examples import render
+
+STRIDES = {"c2": 4, "c3": 8, "c4": 16, "c5": 32, "encoder": 32}
+
+Loaded = dict[str, Tensor]
+
+
+class FeatureSource(Protocol):
+    def prepare(self, examples: Sequence[Example]) -> None:
+        """Do ahead of an epoch what is quicker in bulk."""
+
+    def load(self, examples: Sequence[Example]) -> Loaded:
+        """The part of a batch's work that can be done in another thread."""
+
+    def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features: ...
+
+
+@cache
+def content_digest(path: Path) -> str:
+    return digest_of(path.read_bytes())
+
+
+@lru_cache(maxsize=4)  # an image's views come one after another
+def _picture(path: Path, side: int) -> Picture:
+    return read_picture(path, side)
+
+
+def pixels_of(example: Example) -> np.ndarray:
+    side = max(DECODED_SIDE, example.view.width, example.view.height)
+    return render(example, _picture(example.sample.path, side))
+
+
+class CachedFeatures:
+    """A file a map, named after all that it depends on, so that none is ever stale.
+
+    The system's page cache keeps in memory as much as fits. What exceeds the bound on disk is
+    computed again each time that it is needed.
+    """
+
+    def __init__(
+        self, engine: Engine, backbone: Backbone, levels: tuple[str, ...], limit_gb: float
+    ) -> None:
+        self.engine, self.network = engine, Network(backbone, levels=levels)
+        self.folder = cache_dir() / "features"
+        self.folder.mkdir(exist_ok=True)
+        held = sum(entry.stat().st_size for entry in os.scandir(self.folder))
+        self.limit = int(min(limit_gb * 1e9, 0.8 * (shutil.disk_usage(self.folder).free + held)))
+        self.room = self.limit
+        self.kept: set[str] = set()
+        self.trunk = digest_of(backbone.calibration.read_bytes(), engine.precision, version("visiontool"))
+        self.loading = Lock()
+
+    @cached_property
+    def runner(self) -> Runner:
+        return self.engine.load(self.network)
+
+    def bytes_of(self, example: Example) -> int:
+        pixels, maps = example.view.width * example.view.height, self.network.backbone.maps
+        return sum(
+            pixels // STRIDES[level] ** 2 * maps[level] if level in maps else 4 * POOLED_CHANNELS
+            for level in self.network.levels
+        )
+
+    def _key(self, example: Example) -> str:
+        return digest_of(self.trunk, content_digest(example.sample.path), repr((example.view, example.tint)))
+
+    def _files(self, example: Example) -> dict[str, Path]:
+        key = self._key(example)
+        return {level: self.folder / f"{key}.{level}.npy" for level in self.network.levels}
+
+    def prepare(self, examples: Sequence[Example]) -> None:
+        missing, before = [], self.room
+        for example in examples:
+            if (key := self._key(example)) in self.kept:
+                continue
+            self.room -= self.bytes_of(example)
+            if self.room < 0:
+                break
+            self.kept.add(key)
+            try:
+                for file in self._files(example).values():
+                    os.utime(file)  # so that it outlasts other runs' files
+            except FileNotFoundError:
+                missing.append(example)
+        if before >= 0 > self.room:
+            notice("The feature cache is full, which slows training: --cache-gb raises its bound.")
+        if missing:
+            trim(self.folder, self.limit - sum(map(self.bytes_of, missing)))
+            _ = self.runner  # loaded here, and not behind the progress bar
+            done = ordered_map(self._compute, missing, self.engine.workers)
+            for _ in track(done, "Computing features", len(missing)):
+                pass
+
+    def _compute(self, example: Example) -> dict[str, np.ndarray]:
+        with self.loading:
+            runner = self.runner
+        [maps] = runner([pixels_of(example)])
+        if self._key(example) in self.kept:
+            for level, path in self._files(example).items():
+                with atomic(path) as scratch, scratch.open("wb") as file:
+                    np.save(file, maps[level])
+        return maps
+
+    def _read(self, example: Example) -> dict[str, np.ndarray]:
+        with suppress(OSError, ValueError, EOFError):  # never kept, trimmed since, or cut short
+            return {level: np.load(path) for level, path in self._files(example).items()}
+        return self._compute(example)
+
+    def load(self, examples: Sequence[Example]) -> Loaded:
+        each = [self._read(example) for example in examples]
+        return {name: torch.from_numpy(np.stack([x[name] for x in each])) for name in each[0]}
+
+    def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features:
+        step = FEATURE_LIMIT / FEATURE_STEPS
+        return {
+            name: (x if x.is_floating_point() else x.to(dtype).mul_(step)).permute(0, 3, 1, 2)
+            for name, x in loaded.items()
+        }
+
+
+class LiveFeatures:
+    """Runs the trunk in every step, with gradients."""
+
+    def __init__(self, trunk: Trunk, levels: tuple[str, ...]) -> None:
+        self.trunk, self.levels = trunk, levels
+
+    def prepare(self, examples: Sequence[Example]) -> None:
+        """There is nothing to keep from one epoch to the next."""
+
+    def load(self, examples: Sequence[Example]) -> Loaded:
+        return {"pixels": torch.from_numpy(np.stack([pixels_of(e) for e in examples]))}
+
+    def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features:
+        return self.trunk(loaded["pixels"], self.levels)

@@ -1,0 +1,172 @@
+"""The training loop, for every task."""
+
+import math
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from visiontool.core.console import notice, progress_bar
+from visiontool.core.errors import UserError
+from visiontool.core.models import Card
+from visiontool.core.parallel import ordered_map
+from visiontool.core.records import Finding
+from visiontool.nets.trunk import Features, Trunk
+from visiontool.tasks.head import Example, Head
+from visiontool.tasks.scoring import Scores
+from visiontool.tasks.task import Query
+from visiontool.train.examples import Viewer, batches
+from visiontool.train.features import FeatureSource
+from visiontool.train.journal import Journal, Progress
+from visiontool.train.optimiser import optimisers
+
+WARM_UP = 0.03  # of the schedule; the rate then holds, and falls to nothing over the last
+COOL_DOWN = 0.7
+VALIDATIONS = 10  # a run, at most
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    rate: float
+    views: int  # epochs go round this many views of each subject
+    seconds: float | None
+
+
+def working_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware has it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if native else torch.float32
+
+
+@dataclass
+class Trainer:
+    card: Card
+    head: Head
+    trunk: Trunk | None  # where it learns too
+    source: FeatureSource
+    viewer: Viewer
+    schedule: Schedule
+    device: torch.device
+    sigmas: tuple[float, ...] | None
+
+    def __post_init__(self) -> None:
+        self.task, self.dtype = self.viewer.task, working_dtype(self.device)
+        self.model = nn.ModuleDict({"head": self.head} | ({"trunk": self.trunk} if self.trunk else {}))
+        self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.steppers = optimisers(self.head, self.trunk, self.schedule.rate, self.dtype)
+        self.rates = [group["lr"] for group in self._groups()]
+
+    def _groups(self) -> list[dict]:
+        return [group for optimiser in self.steppers for group in optimiser.param_groups]
+
+    def fit(self, journal: Journal, fingerprint: str) -> Progress:
+        """Train to the end of the schedule, and leave the model at its best epoch."""
+        progress, best = journal.restore(fingerprint, self.model, self.steppers)
+        started = time.monotonic() - progress.seconds
+        validation, epochs = self.viewer.validation(), self.schedule.epochs
+        self.source.prepare(validation)
+        while progress.done < 1:
+            epoch = len(progress.epochs) + 1
+            row: dict = {"epoch": epoch, "losses": self._train_epoch(epoch, progress, started)}
+            summary = ", ".join(f"{name} {value:.3f}" for name, value in row["losses"].items())
+            if progress.done >= 1 or epoch % math.ceil(epochs / VALIDATIONS) == 0:
+                scores = self._validate(validation)
+                row["validation"], figure = scores.figures, scores.figures[scores.headline]
+                summary += f"; {scores.headline} {100 * figure:.1f}"
+                if figure >= progress.best_figure:
+                    progress.best_figure, progress.best_epoch = figure, epoch
+                    best = {name: x.clone() for name, x in self.model.state_dict().items()}
+            row["seconds"] = progress.seconds = round(time.monotonic() - started, 1)
+            progress.epochs.append(row)
+            journal.save(progress, self.model, best, self.steppers)
+            notice(f"Epoch {epoch}/{epochs}, {progress.seconds:.0f} s: {summary}")
+        self.model.load_state_dict(best)
+        return progress
+
+    def _train_epoch(self, epoch: int, progress: Progress, started: float) -> dict[str, float]:
+        schedule = self.schedule
+        # Seeding each epoch afresh makes a resumed run the same as an unbroken one.
+        chance = random.Random(f"{self.viewer.seed}/{epoch}")
+        examples = self.viewer.training((epoch - 1) % schedule.views)
+        self.source.prepare(examples)
+        torch.manual_seed(chance.getrandbits(32))
+        planned = list(batches(examples, schedule.batch_size, chance))
+        totals: dict[str, float] = defaultdict(float)
+        self.head.train()
+        with progress_bar() as bar:
+            line = bar.add_task(f"Epoch {epoch}", total=len(examples))
+            for step, (batch, features) in enumerate(self._with_features(planned), 1):
+                middle = max(progress.done, (epoch - 1 + (step - 0.5) / len(planned)) / schedule.epochs)
+                pace = min(middle / WARM_UP, 1, (1 - middle) / COOL_DOWN)
+                losses = self._step(batch, features, pace)
+                for name, value in losses.items():
+                    totals[name] += value
+                shown = ", ".join(f"{name} {total / step:.2f}" for name, total in totals.items())
+                bar.update(line, advance=len(batch), description=f"Epoch {epoch}: {shown}")
+                by_steps = (epoch - 1 + step / len(planned)) / schedule.epochs
+                by_clock = (time.monotonic() - started) / (schedule.seconds or math.inf)
+                progress.done = max(by_steps, by_clock)
+                if progress.done >= 1:
+                    break
+        return {name: round(total / step, 5) for name, total in totals.items()}
+
+    def _step(self, batch: list[Example], features: Features, pace: float) -> dict[str, float]:
+        with self._autocast():
+            losses = self.task.recipe.loss(self.head, features, batch)
+        total = torch.stack(list(losses.values())).sum()
+        total.backward()
+        if not (total + nn.utils.clip_grad_norm_(self.model.parameters(), 10)).isfinite():
+            raise UserError(
+                "The loss is no longer finite. The last checkpoint is whole; "
+                "start again with a lower --rate and --overwrite."
+            )
+        # A rare shape makes a small batch, whose noisy gradient must not take a whole step.
+        pace *= (len(batch) / self.schedule.batch_size) ** 0.5
+        for group, rate in zip(self._groups(), self.rates, strict=True):
+            group["lr"] = rate * pace
+        for optimiser in self.steppers:
+            optimiser.step()
+            optimiser.zero_grad()
+        return {name: loss.item() for name, loss in losses.items()}
+
+    @torch.no_grad()
+    def _validate(self, examples: list[Example]) -> Scores:
+        self.head.eval()
+        found: dict[int, list[Finding]] = defaultdict(list)
+        for batch, features in self._with_features(batches(examples, self.schedule.batch_size)):
+            with self._autocast():
+                outputs = {name: x.cpu().numpy() for name, x in self.head(features).items()}
+            for i, example in enumerate(batch):
+                own = {name: x[i] for name, x in outputs.items()}
+                found[id(example.sample)] += self.task.read(own, self._query(example))
+        val = self.viewer.data.val
+        return self.task.metric(val, [found[id(sample)] for sample in val.samples], self.sigmas)
+
+    def _query(self, example: Example) -> Query:
+        sample, shape, threshold = example.sample, example.shape, self.task.eval_threshold or 0.0
+        label = min(shape.label, len(self.card.labels) - 1) if shape else 0
+        subject = Finding("", label, 1.0, shape.box) if shape else None
+        size, top = (sample.width, sample.height), self.task.default_top
+        return Query(self.card, example.view, *size, threshold, top=top, subject=subject)
+
+    def _with_features(
+        self, planned: Iterable[list[Example]]
+    ) -> Iterator[tuple[list[Example], Features]]:
+        workers = 4 if self.device.type == "cuda" else 1
+        for batch, loaded in ordered_map(lambda b: (b, self.source.load(b)), planned, workers):
+            with self._autocast():
+                on_device = {name: x.to(self.device) for name, x in loaded.items()}
+                features = self.source.finish(on_device, self.dtype)
+            yield batch, features
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32)
