@@ -60,7 +60,7 @@ def read_annotations(path: Path, coco: Entry, dataset: Dataset, task: str) -> li
 
 
 def _is_prediction(annotation: Entry, task: str) -> bool:
-    """A file of `run` holds other tasks' findings too; one of labels, people without a skeleton."""
+    """Annotation files also list objects that have no skeleton or no outline."""
     if task == "pose":
         return any(annotation.get("keypoints") or ())
     return task != "segment" or bool(annotation.get("segmentation"))
