@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from visiontool.cli import data, evaluate, train
+from visiontool.cli import data, evaluate, predict, train
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 
@@ -13,6 +13,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+predict.register(app)
 app.command(epilog=train.EXAMPLES)(train.train)
 app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
 app.add_typer(data.app, name="data")
@@ -22,5 +23,11 @@ def main() -> None:
     try:
         app(prog_name="visiontool")
     except UserError as error:
-        notice(f"Error: {error}", "red")
-        sys.exit(2)
+        _fail(str(error))
+    except OSError as error:  # a full disk, a read-only folder
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    notice(f"Error: {message}", "red")
+    sys.exit(2)

@@ -11,6 +11,7 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from visiontool.core.deep_images import DeepTiff, to_8_bits
 from visiontool.core.errors import ImageError
 
 MAX_PIXELS = 250_000_000
@@ -24,6 +25,7 @@ _SUFFIXES_BY_FORMAT = {
     "PPM": ".ppm .pgm .pbm .pnm",
     "WEBP": ".webp",
     "TIFF": ".tif .tiff",
+    DeepTiff.format: "",
     "AVIF": ".avif .avifs",
     "HEIF": ".heic .heif .hif",
     "JPEG2000": ".jp2 .j2k",
@@ -42,6 +44,7 @@ _TURN_BY_ORIENTATION = {
 
 Image.init()  # now, because Pillow's own loading on demand is not safe among threads
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+Image.register_open(DeepTiff.format, DeepTiff, Image.OPEN["TIFF"][1])
 Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes the place of Pillow's lower limit
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # remarks on odd EXIF tags
 
@@ -82,6 +85,13 @@ def read_size(path: Path) -> tuple[int, int]:
         return _upright_size(image, _orientation(image))
 
 
+def read_comment(path: Path) -> str:
+    """The comment in a JPEG's or PNG's header."""
+    with _opened(path) as image:
+        comment = image.info.get("comment", "")
+        return comment.decode(errors="replace") if isinstance(comment, bytes) else comment
+
+
 def check_pixels(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
         raise ImageError(f"{width}x{height} is more than --max-pixels ({max_pixels:,})")
@@ -103,7 +113,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             if not file.peek(1):
                 raise ImageError("the file is empty")
             with Image.open(file, formats=list(_SUFFIXES_BY_FORMAT)) as image:
-                kind = image.format or kind
+                kind = "TIFF" if isinstance(image, DeepTiff) else str(image.format)
                 yield image
     except ImageError:
         raise
@@ -144,16 +154,8 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 def _as_8_bit_grey(image: Image.Image) -> Image.Image:
-    """Scale deep samples, which Pillow would clip."""
     samples = np.asarray(image)
-    if image.mode.startswith("I;16"):
-        grey = (samples >> 8).astype(np.uint8)
-    else:  # 32-bit integers and floats state no range: take the first usual one that holds them
-        values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
-        values -= min(values.min(), 0)
-        peak = values.max()
-        white = next(top for top in (1, 255, 65535, peak) if peak <= top)
-        grey = np.rint(values * (255 / white)).astype(np.uint8)
+    grey = to_8_bits(samples, 8 * samples.itemsize)
     if "transparency" in image.info:
         grey[samples == image.info["transparency"]] = 255
     return Image.fromarray(grey)

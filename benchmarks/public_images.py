@@ -1,0 +1,61 @@
+"""Read folders of format test files, and compare each picture with OpenCV's reading of it.
+
+    python benchmarks/public_images.py FOLDER...
+
+Made for checkouts of recurser/exif-orientation-examples, lunapaint/pngsuite, ianare/exif-samples,
+link-u/avif-sample-images and tlnagy/exampletiffs. Lists every file on which the two do not agree.
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from visiontool.core.errors import ImageError
+from visiontool.core.images import is_image_name, read_picture, read_size
+
+TOLERANCE = 3  # mean difference, of 255: decoders round and upsample colour differently
+
+
+def reference(path: Path) -> np.ndarray | None:
+    """OpenCV's reading, upright and laid on white."""
+    colour = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+    layers = cv2.imread(path, cv2.IMREAD_UNCHANGED)
+    if colour is None or layers is None or layers.shape != (*colour.shape[:2], 4):
+        return colour
+    opaque = next(top for top in (255, 1023, 4095, 65535) if layers.max() <= top)
+    alpha = layers[..., 3:] / opaque
+    return colour * alpha + 255 * (1 - alpha)
+
+
+def verdict(path: Path) -> tuple[str, str]:
+    try:
+        picture = read_picture(path)
+    except ImageError as error:
+        return "refused", str(error)
+    if not read_size(path) == (picture.width, picture.height) == picture.pixels.shape[1::-1]:
+        return "differs", "its header and its pixels give different sizes"
+    if (expected := reference(path)) is None:
+        return "read, but not by OpenCV", ""
+    if expected.shape != picture.pixels.shape:
+        return "differs", f"{picture.pixels.shape} against {expected.shape}"
+    difference = np.abs(picture.pixels - expected.astype(np.float32)).mean()
+    return ("agrees", "") if difference <= TOLERANCE else ("differs", f"by {difference:.1f}")
+
+
+def main() -> None:
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    for folder in map(Path, sys.argv[1:]):
+        outcomes: Counter[str] = Counter()
+        for path in sorted(filter(is_image_name, folder.rglob("*"))):
+            outcome, detail = verdict(path)
+            outcomes[outcome] += 1
+            if outcome != "agrees":
+                print(f"  {path.relative_to(folder)}: {outcome} {detail}")
+        print(f"{folder.name}: {dict(outcomes)}")
+
+
+if __name__ == "__main__":
+    main()

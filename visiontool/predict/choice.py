@@ -1,0 +1,44 @@
+"""Which model answers under which record key."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from visiontool.core.errors import UserError
+from visiontool.core.labels import suggestion
+from visiontool.core.models import Model, load_model
+from visiontool.core.records import RESERVED_KEYS
+from visiontool.tasks import TASKS
+
+ModelNames = Iterable[str | Path] | Mapping[str, str | Path]
+
+
+def choose_models(tasks: Iterable[str], models: ModelNames) -> dict[str, Model]:
+    """Each task's shipped model, unless one of `models` takes its place.
+
+    A bare model goes under its own task. `KEY=M`, or an entry of a mapping, goes under KEY.
+    """
+    tasks = list(tasks)
+    for task in tasks:
+        if task not in TASKS:
+            hint = suggestion(task, TASKS) or f" The tasks are {', '.join(TASKS)}."
+            raise UserError(f"There is no task called {task!r}.{hint}")
+    chosen: dict[str, Model] = {}
+    for key, name in models.items() if isinstance(models, Mapping) else map(_split, models):
+        if key in RESERVED_KEYS:
+            raise UserError(f"Records already use the key {key!r}: give {name} another.")
+        model = load_model(name, key if key in TASKS else None)
+        key = key or model.card.task
+        if key in chosen:
+            raise UserError(f"Two models would answer as {key!r}: name one, as in mine={name}.")
+        chosen[key] = model
+    by_task = {
+        task: chosen.get(task) or load_model(TASKS[task].default_model)
+        for task in TASKS
+        if task in tasks or task in chosen
+    }
+    return by_task | chosen
+
+
+def _split(name: str | Path) -> tuple[str, str | Path]:
+    key, equals, rest = str(name).partition("=")
+    return (key, rest) if equals and not Path(name).is_file() else ("", name)
