@@ -9,7 +9,6 @@ from pathlib import Path
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.datasets.assembly import all_classes, merge, with_classes, with_samples
-from visiontool.datasets.files import split_called
 from visiontool.datasets.layouts import Layout, find_layout
 from visiontool.datasets.reading import WHOLE, Reading
 from visiontool.datasets.samples import Dataset, Sample
@@ -38,19 +37,10 @@ def read_dataset(
         split = next((name for name in ("val", "test") if name in layout.splits), WHOLE)
         if len(layout.splits) > 1:
             notice(f"Using the {split} split of {path}, which has {', '.join(layout.splits)}.")
-    dataset = merge([layout.read(name) for name in choose_splits(layout, split)])
+    dataset = merge([layout.read(name) for name in layout.choose(split)])
     reading.settle()
     _require(dataset, task, layout)
     return _narrow(dataset, task)
-
-
-def choose_splits(layout: Layout, split: str) -> list[str]:
-    if split == WHOLE:
-        return layout.splits
-    if (name := split_called(split) or split) not in layout.splits:
-        known = "none" if layout.splits == [WHOLE] else ", ".join(layout.splits)
-        raise UserError(f"The data set has no split called {split}: it has {known}.")
-    return [name]
 
 
 def read_training(

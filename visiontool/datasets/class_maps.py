@@ -18,7 +18,6 @@ from visiontool.datasets.reading import Reading
 from visiontool.datasets.samples import Sample
 from visiontool.datasets.upright import Turn, turn_between, turn_pixels
 
-_VOID = ("void", "ignore", "unlabeled", "unlabelled")
 _VOC_VALUES = {voc_colour(value): value for value in range(256)}
 _UNKNOWN = -1  # the value of a colour that no table explains
 
@@ -162,14 +161,20 @@ def _interpret(
         if ignore_index != 255 or 255 not in names:
             names[ignore_index] = "void"
 
+    real = {name for name in names.values() if not _is_void(name)}
+
     def special(name: str) -> int | None:
-        if name.strip("_").lower() in _VOID:
+        if _is_void(name):
             # Beside one class alone, what is unlabelled is all that the class can be told from.
-            return IGNORE if len(set(names.values())) > 2 else BACKGROUND
+            return IGNORE if len(real) > 1 else BACKGROUND
         return BACKGROUND if is_background(name) else None
 
     classes = [name for name in dict.fromkeys(names.values()) if special(name) is None]
     return classes, {value: special(name) or classes.index(name) for value, name in names.items()}
+
+
+def _is_void(name: str) -> bool:
+    return name.strip("_").lower() in ("void", "ignore", "unlabeled", "unlabelled")
 
 
 def _two_tone(surveys: list[_Survey], pixels: Counter[int], names: dict[int, str]) -> bool:

@@ -1,37 +1,55 @@
 """COCO JSON: boxes, polygons, run-length masks and keypoints."""
 
 import json
+import mmap
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from pycocotools import mask as coco_mask
-
+from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.datasets.assembly import dataset_of, finish_objects, sample_of, with_classes
-from visiontool.datasets.coco_layout import image_paths, json_files
+from visiontool.datasets.coco_shapes import Entry, shape_of
 from visiontool.datasets.files import read_text, written_path
 from visiontool.datasets.keypoints import flip_order_of, numbered_keypoints
-from visiontool.datasets.photos import Size, measure
+from visiontool.datasets.locate import image_paths, label_files, only_file
+from visiontool.datasets.photos import measure
 from visiontool.datasets.reading import Reading, Splits
-from visiontool.datasets.samples import Dataset, Shape
-from visiontool.datasets.shapes import Outline, area_of, as_text, box_around
+from visiontool.datasets.samples import Dataset
 
-Entry = dict[str, Any]
+# Where a split has several files, how the name of the one for a task begins, best first.
+_PREFIXES = {"pose": ("person_keypoints", "keypoints"), "segment": ("instances", "masks")}
+_NOT_OBJECTS = ("captions", "image_info", "panoptic")
 
 # What JSON of the wrong form raises when it is taken for COCO's.
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError)
 
 
 def find(path: Path, reading: Reading) -> Splits:
-    found = json_files(path, reading.task)
-    return {split: partial(_read, file, reading) for split, file in found.items()}
+    splits = label_files(path, (".json",), _is_coco)
+    return {split: partial(_read, found, reading) for split, found in splits.items()}
 
 
-def _read(file: Path, reading: Reading) -> Dataset:
+def _is_coco(file: Path) -> bool:
+    if file.name.startswith(_NOT_OBJECTS) or not file.stat().st_size:
+        return False
+    with file.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return re.search(rb'"(images|annotations)"\s*:\s*\[', content) is not None
+
+
+def _choose(found: list[Path], task: str | None) -> Path:
+    for prefix in _PREFIXES.get(task or "", ("instances", "boxes")):
+        fitting = [file for file in found if file.name.startswith(prefix)]
+        if len(found) > len(fitting) == 1:
+            notice(f"Taking {fitting[0]}, of {len(found)} COCO files for its split.")
+            return fitting[0]
+    return only_file(found)
+
+
+def _read(found: list[Path], reading: Reading) -> Dataset:
+    file = _choose(found, reading.task)
     try:
         document = json.loads(read_text(file))
     except json.JSONDecodeError as error:
@@ -69,7 +87,7 @@ def _dataset(file: Path, document: Entry, reading: Reading) -> Dataset:
         for spot, label, entry in on_image[_key(image["id"])]:
             try:
                 placed.append(
-                    (spot, _shape(entry, label, drawn, len(keypoints) * (label in posed)))
+                    (spot, shape_of(entry, label, drawn, len(keypoints) * (label in posed)))
                 )
             except _MALFORMED as error:
                 reading.stop(spot, _explain(error))
@@ -162,62 +180,3 @@ def _skeleton(
     first = 0 if any(0 in limb for limb in limbs) else 1  # COCO counts from 1; some tools do not
     limbs = [[a - first, b - first] for a, b in limbs]
     return names, [limb for limb in limbs if min(limb) >= 0 and max(limb) < len(names)], set(posed)
-
-
-def _shape(entry: Entry, label: int, size: Size, keypoint_count: int) -> Shape:
-    outline = _outline(entry.get("segmentation"), size)
-    keypoints = _keypoints(entry.get("keypoints"), keypoint_count) if keypoint_count else None
-    if bbox := entry.get("bbox"):
-        if len(bbox) != 4:
-            raise ValueError("its bbox is not four numbers: x, y, width, height")
-        x, y, width, height = map(float, bbox)
-        box = x, y, x + width, y + height
-    elif outline:
-        box = box_around(outline)
-    elif keypoints is not None and keypoints[:, 2].any():
-        box = box_around([keypoints[keypoints[:, 2] > 0, :2].ravel().tolist()])
-    else:
-        raise ValueError("it has no bbox, segmentation or keypoints")
-    stated = float(entry.get("area") or 0)
-    return Shape(
-        label,
-        box,
-        stated if stated > 0 else area_of(box, outline, size),
-        crowd=bool(int(entry.get("iscrowd") or 0)),
-        difficult=bool(int(entry.get("difficult") or 0)),
-        outline=outline,
-        keypoints=keypoints,
-        id=entry.get("id"),
-    )
-
-
-def _outline(segmentation: Any, size: Size) -> Outline | None:
-    if not segmentation:
-        return None
-    if isinstance(segmentation, dict):
-        height, width = map(int, segmentation["size"])
-        rle = {"size": [height, width], "counts": segmentation["counts"]}
-        if isinstance(rle["counts"], str):
-            return rle
-        if sum(rle["counts"]) != height * width:
-            raise ValueError("the runs of its mask do not add up to its size")
-        return as_text(coco_mask.frPyObjects(rle, height, width))
-    parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
-    polygons = [list(map(float, part)) for part in parts if len(part) >= 6]  # fewer enclose nothing
-    if any(len(polygon) % 2 for polygon in polygons):
-        raise ValueError("a polygon has an odd number of coordinates")
-    # pycocotools allocates by a polygon's perimeter, however far outside the image that runs.
-    reach = 10 * max(size)
-    if not all(-reach < value < reach for polygon in polygons for value in polygon):
-        raise ValueError("a polygon lies far outside the image")
-    return polygons or None
-
-
-def _keypoints(values: list[float] | None, count: int) -> np.ndarray:
-    if not values:
-        return np.zeros((count, 3))
-    if len(values) != 3 * count:
-        raise ValueError(f"it has {len(values)} keypoint values, where {count} need {3 * count}")
-    keypoints = np.array(values, float).reshape(count, 3)
-    keypoints[~np.isfinite(keypoints).all(axis=1)] = 0
-    return keypoints

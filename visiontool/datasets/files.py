@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from visiontool.core.errors import UserError
@@ -13,6 +14,9 @@ _SPLIT_WORDS = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing", "te"], "test"),
 }
+# Unlike Path's methods, these answer for any text that a label file gives as a name.
+exists, is_file = os.path.exists, os.path.isfile
+
 _CLUTTER = (".", "__MACOSX", "@eaDir")  # what operating systems and archivers leave behind
 
 
@@ -93,7 +97,23 @@ def read_lines(path: Path) -> list[tuple[str, str]]:
 
 def common_folder(paths: Iterable[Path]) -> Path:
     """The deepest folder that holds all of these files, as an absolute path."""
-    return Path(os.path.commonpath([absolute(path).parent for path in paths]))
+    return Path(os.path.commonpath([absolute(path).parent for path in paths] or [Path.cwd()]))
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """File names for one flat folder, distinct even without their suffixes or their case."""
+    root, stems = common_folder(paths), Counter(path.stem.lower() for path in paths)
+    names, taken = [], Counter[str]()
+    for path in paths:
+        stem = path.stem
+        if stems[stem.lower()] > 1:
+            stem = "_".join([*absolute(path).parent.relative_to(root).parts, stem])
+        while count := taken[stem.lower()]:
+            taken[stem.lower()] += 1
+            stem = f"{stem}_{count + 1}"
+        taken[stem.lower()] += 1
+        names.append(stem + path.suffix)
+    return names
 
 
 def absolute(path: Path) -> Path:

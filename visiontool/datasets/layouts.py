@@ -6,16 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from visiontool.core.errors import UserError
-from visiontool.datasets import coco, folders, masks, voc
-from visiontool.datasets.reading import Reading, Splits
+from visiontool.datasets import coco, folders, masks, tables, voc, yolo
+from visiontool.datasets.files import split_called
+from visiontool.datasets.reading import WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset
 
-# Class folders come last, because nearly any folder of folders could be taken for them.
+CLASS_FOLDERS = "class folders"
+
+# Class folders come late, because nearly any folder of folders could be taken for them.
 _READERS = {
+    "YOLO": yolo.find,
     "COCO JSON": coco.find,
     "Pascal VOC": voc.find,
     "images and masks": masks.find,
-    "class folders": folders.find,
+    "CSV": tables.find,
+    CLASS_FOLDERS: folders.find,
+    "unlabelled images": folders.find_unlabelled,
 }
 _ORDER = {"train": 0, "val": 1, "test": 2}
 
@@ -28,6 +34,15 @@ class Layout:
     @property
     def splits(self) -> list[str]:
         return sorted(self.readers, key=lambda split: _ORDER.get(split, len(_ORDER)))
+
+    def choose(self, split: str) -> list[str]:
+        """The split of that name, or for "all" every one that is not the sum of two others."""
+        if split == WHOLE:
+            return [name for name in self.splits if name != "trainval"]
+        if (name := split_called(split) or split) not in self.splits:
+            known = "none" if self.splits == [WHOLE] else ", ".join(self.splits)
+            raise UserError(f"The data set has no split called {split}: it has {known}.")
+        return [name]
 
     def read(self, split: str) -> Dataset:
         with _file_errors():
@@ -43,7 +58,8 @@ def find_layout(path: Path, reading: Reading) -> Layout:
         for name, find in _READERS.items():
             if splits := find(path, reading):
                 return Layout(name, splits)
-    raise UserError(f"{path} is in none of the known layouts: {', '.join(_READERS)}.")
+    known = ", ".join(list(_READERS)[:-1])
+    raise UserError(f"{path} is in none of the known layouts: {known}.")
 
 
 @contextmanager

@@ -19,6 +19,9 @@ NAMES = (
     "_classes.csv",
     "class_names.txt",
     "labels.txt",
+    "obj.names",
+    "classes.names",
+    "_darknet.labels",
 )
 
 _GAP = r"[\s,;:]+"
@@ -30,9 +33,10 @@ _FORMS = [
         rf"{_RGB}{_GAP}(?P<name>.+)",  # 128 64 128 road
         rf"{_VALUE}(?P<name>\D.*?){_GAP}{_RGB}",  # 3,road,128,64,128
         rf"(?P<name>.+?){_GAP}{_RGB}(:.*)?",  # road,128,64,128 and CVAT's road:128,64,128::
-        rf"{_VALUE}(?P<name>.+)",  # 3 road
+        r"(?P<value>\d+) *[\t,;:]\s*(?P<name>.+)",  # 3,road
     )
 ]
+_SPACED = re.compile(rf"{_VALUE}(?P<name>.+)")  # 3 road
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ def read_legend(file: Path) -> Legend:
     # labelme gives `__ignore__` the value -1, so it takes no place in the count.
     lines = [line for line in lines if line and line != "__ignore__" and not line.startswith("# ")]
     rows = [{"name": line} for line in lines]
-    for form in _FORMS:
+    counted = any(line.startswith("0 ") for line in lines[:2])  # or else `2 euro` is a name
+    for form in [*_FORMS, _SPACED] if counted else _FORMS:
         matches = [form.fullmatch(line) for line in lines]
         if all(matches[1:]) and any(matches):  # a first line that differs is a header
             rows = [match.groupdict() for match in matches if match]

@@ -33,7 +33,8 @@ def measure(
     sizes: list[Size | None] = []
     for index, found in enumerate(each_file(_size_or_problem, paths, "Checking images")):
         if isinstance(found, str):
-            reading.stop(f"{places[index]}: {paths[index]}" if places else paths[index], found)
+            place = places[index] if places else ""
+            reading.stop(f"{place}: {paths[index]}" if place else paths[index], found)
         sizes.append(None if isinstance(found, str) else found)
     return sizes
 

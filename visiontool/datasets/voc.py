@@ -1,7 +1,7 @@
 """Pascal VOC: an XML file an image, lists of splits, and masks for some of the images."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -22,6 +22,7 @@ from visiontool.datasets.photos import Size, measure
 from visiontool.datasets.reading import WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.datasets.shapes import area_of
+from visiontool.datasets.voc_tree import Listing, Tree, everything, split_lists
 
 VOC_CLASSES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse "
@@ -29,96 +30,21 @@ VOC_CLASSES = (
 )
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
-Listing = dict[str, str]  # where each name of a split is listed
-
-
-@dataclass
-class _Tree:
-    """A VOC folder's files, by name: the path below their own folder, without the suffix."""
-
-    root: Path
-    images: Path | None
-
-    @cached_property
-    def xml(self) -> dict[str, Path]:
-        folder = files.child(self.root, "annotations", "annotation", "xmls", "xml", "labels")
-        below = [file for file in files.walk(folder) if _is_xml(file)] if folder else []
-        if folder and below:
-            return _by_name(folder, below)
-        return _by_name(self.root, files.files_in(self.root, ".xml"))
-
-    @cached_property
-    def photo_folder(self) -> Path:
-        return self.images or files.child(self.root, "jpegimages", "images") or self.root
-
-    @cached_property
-    def photos(self) -> dict[str, Path]:
-        return _by_name(self.photo_folder, files.images_under(self.photo_folder))
-
-    @cached_property
-    def masks(self) -> dict[str, Path]:
-        folder = files.child(self.root, "segmentationclass")
-        return _by_name(folder, files.files_in(folder, ".png")) if folder else {}
-
-
-def _is_xml(file: Path) -> bool:
-    return file.suffix.lower() == ".xml"
-
-
-def _by_name(folder: Path, found: list[Path]) -> dict[str, Path]:
-    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in found}
-
 
 def find(path: Path, reading: Reading) -> Splits:
-    tree = _Tree(path, reading.images)
+    tree = Tree(path, reading.images)
     if tree.xml or (files.child(path, "imagesets") and tree.masks):
-        lists = _lists(tree, reading.task) or {WHOLE: _everything(tree)}
+        lists = split_lists(tree, reading.task) or {WHOLE: everything(tree)}
         return {split: partial(_read, tree, names, reading) for split, names in lists.items()}
-    trees = {split: _Tree(found[0], None) for split, found in files.split_folders(path).items()}
+    trees = {split: Tree(found[0], None) for split, found in files.split_folders(path).items()}
     return {
-        split: partial(_read, tree, _everything(tree), reading)
+        split: partial(_read, tree, everything(tree), reading)
         for split, tree in trees.items()
         if tree.xml
     }
 
 
-def _everything(tree: _Tree) -> Listing:
-    return {name: str(file) for name, file in (tree.masks | tree.xml).items()}
-
-
-def _lists(tree: _Tree, task: str | None) -> dict[str, Listing]:
-    main, masked = (_read_lists(tree, kind) for kind in ("main", "segmentation"))
-    if not masked or (main and task != "segment"):
-        return main
-    # Masks have splits of their own. Any other image that is not for testing adds its boxes.
-    held = {split: masked[split] for split in ("val", "test") if split in masked}
-    barred = {name for names in (*held.values(), main.get("test", {})) for name in names}
-    pool = (item for names in (*main.values(), *masked.values()) for item in names.items())
-    return {"train": {name: place for name, place in pool if name not in barred}} | held
-
-
-def _read_lists(tree: _Tree, kind: str) -> dict[str, Listing]:
-    sets = files.child(tree.root, "imagesets")
-    folder = sets and (files.child(sets, kind) or (sets if kind == "main" else None))
-    lists = {}
-    for file in files.files_in(folder, ".txt") if folder else []:
-        split = "trainval" if file.stem == "trainval" else files.split_called(file.stem)
-        if split and (lines := files.read_lines(file)):
-            lists[split] = {_listed_name(line, tree): place for place, line in lines}
-    if "train" not in lists and (both := lists.get("trainval")):
-        lists["train"] = {name: both[name] for name in both if name not in lists.get("val", {})}
-    return lists
-
-
-def _listed_name(line: str, tree: _Tree) -> str:
-    """Lists ought to hold bare names, and often hold file names or paths."""
-    if line in tree.xml or not (path := files.written_path(line)).name:
-        return line
-    spellings = path.as_posix(), path.with_suffix("").as_posix(), path.name, path.stem
-    return next((name for name in spellings if name in tree.xml or name in tree.masks), line)
-
-
-def _read(tree: _Tree, listing: Listing, reading: Reading) -> Dataset:
+def _read(tree: Tree, listing: Listing, reading: Reading) -> Dataset:
     found = []
     for name, place in listing.items():
         file = tree.xml.get(name)
@@ -140,6 +66,11 @@ def _read(tree: _Tree, listing: Listing, reading: Reading) -> Dataset:
         for (name, file, root, photo), size in zip(found, sizes, strict=True)
         if size
     }
+    if listing == everything(tree):  # so no image is another split's
+        used = {photo for *_, photo in found}
+        for name, photo in tree.photos.items():
+            if photo not in used and name not in listing:
+                reading.skip(photo, "the image has no XML file")
     dataset = dataset_of(tree.root, classes, list(samples.values()))
     masks = {samples[name].path: tree.masks[name] for name in samples if name in tree.masks}
     if masks and reading.task in ("segment", None):
@@ -147,10 +78,14 @@ def _read(tree: _Tree, listing: Listing, reading: Reading) -> Dataset:
     return finish_objects(dataset)
 
 
-def _legend(tree: _Tree, labels: list[str]) -> Legend:
+def _legend(tree: Tree, labels: list[str]) -> Legend:
     legend, standard = find_legend(tree.root), VOC_CLASSES.split()
     if not legend.names and tree.masks and set(labels) <= set(standard):
         return Legend(dict(enumerate(standard)), source="Pascal VOC's own classes")
+    if 0 in legend.names and not legend.colours and not is_background(legend.names[0]):
+        # In VOC's masks 0 is the background, even where the list of classes leaves that out.
+        shifted = {value + 1: name for value, name in legend.names.items()}
+        return replace(legend, names={0: "background"} | shifted)
     return legend
 
 
@@ -163,17 +98,14 @@ def _with_masks(
         return dataset
     bare = [Sample(s.path, s.width, s.height) for s in dataset.samples if s.path in masks]
     classes, masked = add_class_maps(bare, [masks[s.path] for s in bare], legend, reading)
-    dataset = with_classes(
-        dataset, classes + [n for n in dataset.classes if n not in legend.names.values()]
-    )
+    unlisted = [name for name in dataset.classes if name not in legend.names.values()]
+    dataset = with_classes(dataset, classes + unlisted)
     by_path = {sample.path: sample for sample in masked}
 
     def joined(sample: Sample) -> Sample:
         other = by_path.get(sample.path, sample)
         labels = tuple(sorted({*sample.labels, *other.labels}))
-        return Sample(
-            sample.path, other.width, other.height, labels, sample.shapes, other.class_map
-        )
+        return replace(sample, labels=labels, class_map=other.class_map)
 
     return with_samples(dataset, list(map(joined, dataset.samples)))
 
@@ -196,7 +128,7 @@ def _parse(file: Path, reading: Reading) -> Element | None:
     return root
 
 
-def _photo(tree: _Tree, name: str, root: Element) -> Path:
+def _photo(tree: Tree, name: str, root: Element) -> Path:
     """The image named like the XML file, since renaming both leaves <filename> stale."""
     stated = files.written_path(root.findtext("filename") or f"{name}.jpg").name
     exact = tree.photo_folder / Path(name).parent / stated
