@@ -8,7 +8,8 @@ from typer import Option
 _ENGINE = "Engine"
 
 Device = Annotated[
-    str, Option(help="auto, cpu, cuda or cuda:N. auto takes CUDA if it can.", rich_help_panel=_ENGINE)
+    str,
+    Option(help="auto, cpu, cuda or cuda:N. auto takes CUDA if it can.", rich_help_panel=_ENGINE),
 ]
 Precision = Annotated[
     str, Option(help="auto, fp32, int8 (CPU) or fp16 (CUDA).", rich_help_panel=_ENGINE)

@@ -28,12 +28,17 @@ def choose_device(device: str) -> str:
     if not (match := re.fullmatch(r"cpu|cuda(?::(0|[1-9]\d*))?", device)):
         raise UserError(f"--device must be auto, cpu, cuda or cuda:N, not {device}.")
     if device != "cpu" and int(match[1] or 0) >= (count := cuda_devices()):
-        raise UserError(f"There is no {device}: torch finds {count} CUDA devices. Try --device cpu.")
+        raise UserError(
+            f"There is no {device}: torch finds {count} CUDA devices. Try --device cpu."
+        )
     return device
 
 
 def open_engine(
-    device: str = "auto", precision: str = "auto", batch_size: int | None = None, single: bool = False
+    device: str = "auto",
+    precision: str = "auto",
+    batch_size: int | None = None,
+    single: bool = False,
 ) -> Engine:
     """The fastest engine that meets the request. `single`: only one image will come."""
     device = choose_device(device)

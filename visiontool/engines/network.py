@@ -49,5 +49,7 @@ class Engine(Protocol):
 def _source_digest() -> str:
     """Of the code that defines the networks, so that no compiled one outlives a change to it."""
     package = Path(__file__).parents[1]
-    files = [file for folder in ("nets", "tasks", "engines") for file in (package / folder).rglob("*.py")]
+    files = [
+        file for folder in ("nets", "tasks", "engines") for file in (package / folder).rglob("*.py")
+    ]
     return digest_of(*(file.read_bytes() for file in sorted(files)))

@@ -88,7 +88,9 @@ class Batcher:
             outputs = self._forward(images, half)
         except torch.OutOfMemoryError as error:
             if len(images) == 1:
-                raise UserError(f"{self.device} has no room for one image: lower --size.") from error
+                raise UserError(
+                    f"{self.device} has no room for one image: lower --size."
+                ) from error
             outputs = None  # retried below, once the failed attempt's tensors are let go
         if outputs is None:
             self.size = middle = len(images) // 2

@@ -42,7 +42,9 @@ class Backbone:
         notice(f"Downloading {self.repository}, once.")
         folder = None if is_writable(Path(constants.HF_HUB_CACHE)) else cache_dir() / "hub"
         try:
-            found = hf_hub_download(self.repository, _FILE, revision=self.revision, cache_dir=folder)
+            found = hf_hub_download(
+                self.repository, _FILE, revision=self.revision, cache_dir=folder
+            )
         except Exception as error:  # the hub's client raises its own, its transport's and the OS's
             cause = getattr(error, "strerror", None) or "huggingface.co cannot be reached"
             raise UserError(

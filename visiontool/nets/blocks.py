@@ -68,6 +68,8 @@ class SelfAttention(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         x = tokens(maps)
-        queries, keys, values = self.project(self.norm(x) + positions(maps, self.width)).chunk(3, -1)
+        queries, keys, values = self.project(self.norm(x) + positions(maps, self.width)).chunk(
+            3, -1
+        )
         x = x + self.out(attend(queries, keys, values, self.width // 32))
         return as_maps(x + self.feed_forward(x), maps)

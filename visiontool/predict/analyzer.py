@@ -44,7 +44,9 @@ class Pass:
         self.frame = TASKS[models[0].card.task].frame
         self.runner = engine.load(Network(BACKBONES[models[0].card.backbone], tuple(models)))
 
-    def __call__(self, picture: Picture, regions: list[Box]) -> list[tuple[View, dict[str, Outputs]]]:
+    def __call__(
+        self, picture: Picture, regions: list[Box]
+    ) -> list[tuple[View, dict[str, Outputs]]]:
         """For each region, its view and the outputs of each model, by digest."""
         views = [self.frame(region, self.size) for region in regions]
         answers = self.runner([view.render(picture) for view in views])
@@ -121,7 +123,9 @@ class Analyzer:
         assert model.detector
         own = match_labels(model.detector.card.labels, model.card.labels)
         classes = np.array([i is not None and self._classes[key][i] for i in own])
-        found = TASKS["detect"].read(boxes, replace(query, card=model.detector.card, classes=classes))
+        found = TASKS["detect"].read(
+            boxes, replace(query, card=model.detector.card, classes=classes)
+        )
         crops = self._crop_passes[key](picture, [subject.box for subject in found if subject.box])
         return [
             finding

@@ -41,7 +41,9 @@ def gather(
     """Classes are joined by name. An image in several sets takes its labels from the last."""
     trains, vals = [], []
     for source in sources:
-        train, val = read_training(source.path, task, images=source.images, ignore_index=ignore_index)
+        train, val = read_training(
+            source.path, task, images=source.images, ignore_index=ignore_index
+        )
         trains.append(train)
         if val and not val_source:
             vals.append(val)

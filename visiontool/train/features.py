@@ -72,7 +72,9 @@ class CachedFeatures:
         self.limit = int(min(limit_gb * 1e9, 0.8 * (shutil.disk_usage(self.folder).free + held)))
         self.room = self.limit
         self.kept: set[str] = set()
-        self.trunk = digest_of(backbone.calibration.read_bytes(), engine.precision, version("visiontool"))
+        self.trunk = digest_of(
+            backbone.calibration.read_bytes(), engine.precision, version("visiontool")
+        )
         self.loading = Lock()
 
     @cached_property
@@ -87,7 +89,9 @@ class CachedFeatures:
         )
 
     def _key(self, example: Example) -> str:
-        return digest_of(self.trunk, content_digest(example.sample.path), repr((example.view, example.tint)))
+        return digest_of(
+            self.trunk, content_digest(example.sample.path), repr((example.view, example.tint))
+        )
 
     def _files(self, example: Example) -> dict[str, Path]:
         key = self._key(example)

@@ -37,7 +37,11 @@ class Journal:
         self.log, self.curves = folder / f"{name}.metrics.jsonl", folder / f"{name}.curves.svg"
 
     def save(
-        self, progress: Progress, model: nn.Module, best: dict[str, Tensor], steppers: list[Optimizer]
+        self,
+        progress: Progress,
+        model: nn.Module,
+        best: dict[str, Tensor],
+        steppers: list[Optimizer],
     ) -> None:
         groups = {"model": model.state_dict(), "best": best}
         for i, optimiser in enumerate(steppers):
@@ -87,7 +91,9 @@ def _chart(rows: list[dict[str, Any]]) -> str:
     series = defaultdict(list)
     for row in rows:
         for name, value in row["losses"].items():
-            series[f"{name} loss"].append((row["epoch"], value / (rows[0]["losses"].get(name) or 1)))
+            series[f"{name} loss"].append(
+                (row["epoch"], value / (rows[0]["losses"].get(name) or 1))
+            )
         for name, value in list(row.get("validation", {}).items())[:2]:
             series[name].append((row["epoch"], value))
     return line_chart(series, "epoch", "validation figure; loss as a share of the first epoch's")

@@ -1,6 +1,8 @@
 """The training loop, for every task."""
 
+import ctypes
 import math
+import platform
 import random
 import time
 from collections import defaultdict
@@ -47,6 +49,14 @@ def working_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc handing each large tensor back to the kernel, to fault it in again next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for threshold in -1, -3:  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+            libc.mallopt(threshold, 2**30)
+
+
 @dataclass
 class Trainer:
     card: Card
@@ -60,7 +70,9 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.task, self.dtype = self.viewer.task, working_dtype(self.device)
-        self.model = nn.ModuleDict({"head": self.head} | ({"trunk": self.trunk} if self.trunk else {}))
+        self.model = nn.ModuleDict(
+            {"head": self.head} | ({"trunk": self.trunk} if self.trunk else {})
+        )
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.steppers = optimisers(self.head, self.trunk, self.schedule.rate, self.dtype)
         self.rates = [group["lr"] for group in self._groups()]
@@ -105,7 +117,9 @@ class Trainer:
         with progress_bar() as bar:
             line = bar.add_task(f"Epoch {epoch}", total=len(examples))
             for step, (batch, features) in enumerate(self._with_features(planned), 1):
-                middle = max(progress.done, (epoch - 1 + (step - 0.5) / len(planned)) / schedule.epochs)
+                middle = max(
+                    progress.done, (epoch - 1 + (step - 0.5) / len(planned)) / schedule.epochs
+                )
                 pace = min(middle / WARM_UP, 1, (1 - middle) / COOL_DOWN)
                 losses = self._step(batch, features, pace)
                 for name, value in losses.items():

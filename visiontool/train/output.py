@@ -24,7 +24,9 @@ def check_output(output: Path, resume: bool, overwrite: bool) -> None:
         raise UserError(f"Cannot write into {output.parent}.")
     unfinished = bool(checkpoints(output))
     if unfinished and not (resume or overwrite):
-        raise UserError(f"{run_folder(output)} holds an unfinished run: add --resume or --overwrite.")
+        raise UserError(
+            f"{run_folder(output)} holds an unfinished run: add --resume or --overwrite."
+        )
     if output.exists() and not overwrite and not unfinished:
         raise UserError(f"{output} exists, and its run is finished. --overwrite replaces it.")
     if resume and not unfinished:

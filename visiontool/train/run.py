@@ -35,7 +35,7 @@ from visiontool.train.features import (
     pixels_of,
 )
 from visiontool.train.journal import Journal
-from visiontool.train.loop import Schedule, Trainer
+from visiontool.train.loop import Schedule, Trainer, keep_freed_memory
 from visiontool.train.options import Options
 from visiontool.train.output import discard_checkpoints, run_folder
 from visiontool.train.start import new_head, starting_model
@@ -55,6 +55,7 @@ def train(task: Task, data: TrainingData, output: Path, options: Options) -> Sco
     """Write the model to `output`, and return its figures on the validation set."""
     options = replace(options, device=choose_device(options.device))
     torch.set_num_threads(allowed_cores())
+    keep_freed_memory()
     folder, deadline = run_folder(output), time.monotonic() + (options.seconds or math.inf)
     plan = [("model", task, backbone, options) for backbone in _backbones(task, options)]
     detector = None
@@ -125,14 +126,18 @@ def _fit(
     torch.manual_seed(options.seed)
     head = new_head(card, start)
     head.adapt(examples)
-    epochs = options.epochs or int(np.clip(recipe.presentations // len(examples), EPOCHS[0], EPOCHS[-1]))
+    epochs = options.epochs or int(
+        np.clip(recipe.presentations // len(examples), EPOCHS[0], EPOCHS[-1])
+    )
     source: FeatureSource
     if options.unfreeze:
         trunk = _unfrozen(backbone)
         source, views = LiveFeatures(trunk, head.levels), epochs
     else:
         trunk = None
-        source = CachedFeatures(open_engine(options.device), backbone, head.levels, options.cache_gb)
+        source = CachedFeatures(
+            open_engine(options.device), backbone, head.levels, options.cache_gb
+        )
         fitting = source.limit // sum(map(source.bytes_of, examples + viewer.validation()))
         views = options.views or max(1, min(recipe.views, fitting, epochs))
     batch_size, rate = options.batch_size or recipe.batch_size, options.rate or recipe.rate
@@ -144,7 +149,9 @@ def _fit(
     )
     device = torch.device(options.device)
     trainer = Trainer(card, head, trunk, source, viewer, schedule, device, options.sigmas)
-    progress = trainer.fit(Journal(folder, f"{task.name}-{backbone.name}"), _fingerprint(data, options))
+    progress = trainer.fit(
+        Journal(folder, f"{task.name}-{backbone.name}"), _fingerprint(data, options)
+    )
     trainer.model.cpu()
     if trunk:
         _calibrate(trunk, examples)

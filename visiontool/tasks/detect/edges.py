@@ -52,7 +52,13 @@ class EdgeAttention(nn.Module):
         return (edges + unit * (gates.sigmoid() * gaps + 0.5 * nudges)) * STRIDE, candidates
 
     def _look(
-        self, queries: Tensor, keys: Tensor, values: Tensor, at: Tensor, edges: Tensor, sizes: Tensor
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        at: Tensor,
+        edges: Tensor,
+        sizes: Tensor,
     ) -> Tensor:
         """What each side attends to; channel 0 is a coordinate, the cell's own plus a shift."""
         middles = (edges[:, None, :, :2] + edges[:, None, :, 2:]) / 2

@@ -115,7 +115,10 @@ class AnchorHead(Head):
         found = self.refine(features, grid, index)
         objectness = grid.objectness.gather(1, index).sigmoid()
         confidence = (objectness * found.quality.sigmoid()).sqrt() * real
-        return {"boxes": found.boxes[-1], "scores": confidence[..., None] * found.classes.softmax(2)}
+        return {
+            "boxes": found.boxes[-1],
+            "scores": confidence[..., None] * found.classes.softmax(2),
+        }
 
 
 def _predictor(width: int) -> nn.Conv2d:

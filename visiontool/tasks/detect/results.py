@@ -33,7 +33,9 @@ def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
     for label in np.flatnonzero(wanted.any(0)):
         own_boxes, own_scores = boxes[wanted[:, label]], scores[wanted[:, label], label]
         # DETR has learned to give one box an object.
-        kept = enumerate(own_boxes) if query.card.pretrained_head else suppress(own_boxes, own_scores)
+        kept = (
+            enumerate(own_boxes) if query.card.pretrained_head else suppress(own_boxes, own_scores)
+        )
         for best, box in kept:
             found.append(query.finding(label, own_scores[best], box=tuple(box.round(1).tolist())))
     return found

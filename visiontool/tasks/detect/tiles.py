@@ -28,7 +28,9 @@ def tile_regions(width: int, height: int, side: int) -> list[Box]:
     return regions
 
 
-def merge_tiles(tiles: Iterable[tuple[Box, list[Finding]]], width: int, height: int) -> list[Finding]:
+def merge_tiles(
+    tiles: Iterable[tuple[Box, list[Finding]]], width: int, height: int
+) -> list[Finding]:
     by_label = defaultdict(list)
     for region, found in tiles:
         seams = np.array(region) != (0, 0, width, height)
@@ -39,7 +41,9 @@ def merge_tiles(tiles: Iterable[tuple[Box, list[Finding]]], width: int, height: 
     return [
         replace(found[best], box=tuple(box.round(1).tolist()))
         for found in by_label.values()
-        for best, box in suppress(np.array([f.box for f in found]), np.array([f.score for f in found]))
+        for best, box in suppress(
+            np.array([f.box for f in found]), np.array([f.score for f in found])
+        )
     ]
 
 

@@ -62,7 +62,9 @@ def assign(grid: Grid, boxes: Tensor, real: Tensor) -> Tensor:
 
 def targets(examples: Sequence[Example], device: torch.device) -> tuple[Tensor, Tensor]:
     """Boxes and labels, padded with label -1 to one length of at least 1."""
-    boxes, labels = (map(torch.from_numpy, x) for x in zip(*map(visible_boxes, examples), strict=True))
+    boxes, labels = (
+        map(torch.from_numpy, x) for x in zip(*map(visible_boxes, examples), strict=True)
+    )
     return (
         pad_sequence([*boxes, torch.zeros(1, 4)], True)[:-1].to(device),
         pad_sequence([*labels, torch.zeros(1, dtype=torch.long)], True, -1)[:-1].to(device),

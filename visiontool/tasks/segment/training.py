@@ -21,7 +21,7 @@ from visiontool.tasks.segment.metric import score
 from visiontool.tasks.targets import visible_boxes
 
 STRIDE = 4
-POINTS = 2048  # cells a view
+POINTS = 1536  # cells a view
 LATTICE = 12  # cells along each side of a box
 LEAST_FILL = 0.3  # the share of its box that an object covers at least
 MASK_SHARE = 0.3  # of an epoch, where most images have only boxes
@@ -76,12 +76,12 @@ def loss(head: Decoder, features: Features, examples: Sequence[Example]) -> Loss
     points = (torch.stack([columns, rows], -1).numpy() + 0.5) * STRIDE
     allowed = torch.from_numpy(np.stack(list(map(allowed_classes, examples, points))))
     logs = log_probabilities(torch.arange(batch)[:, None], rows, columns)
-    allowed = allowed.to(logs.device)
-    losses = {"cells": -logs.masked_fill(~allowed, -1e4).logsumexp(2).mean()}
+    chances, allowed = logs.exp(), allowed.to(logs.device)
+    losses = {"cells": -((chances * allowed).sum(2) + 1e-12).log().mean()}
 
     # Dice, over the cells whose class is known, gives a thin or rare class as much say as a large.
-    known = allowed.sum(2) == 1
-    truth, guess = allowed[known].float(), logs[known].exp()
+    known = allowed.sum(2, keepdim=True) == 1
+    truth, guess = (allowed & known).flatten(0, 1).float(), (chances * known).flatten(0, 1)
     dice = 2 * (truth * guess).sum(0) / (truth.sum(0) + guess.sum(0) + 1)
     present = truth.sum(0) > 0
     losses["dice"] = 0.5 * ((1 - dice) * present).sum() / present.sum().clamp(min=1)

@@ -22,14 +22,15 @@ class CellTagger(Head):
     def __init__(self, labels: int) -> None:
         super().__init__()
         channels = sum(DETR.maps[level] for level in self.levels)
-        self.dropout = nn.Dropout2d(0.2)
+        self.dropout = nn.Dropout(0.2)
         self.hidden = nn.Linear(channels, HIDDEN)
         self.classifier = nn.Linear(HIDDEN, labels)
         nn.init.constant_(self.classifier.bias, -4.0)
         self.named_rows = [self.classifier]
 
     def cell_logits(self, features: Features) -> Tensor:
-        cells = tokens(self.dropout(torch.cat([features[level] for level in self.levels], 1)))
+        cells = torch.cat([tokens(features[level]) for level in self.levels], 2)
+        cells = cells * self.dropout(torch.ones_like(cells[:, :1]))  # whole channels
         return self.classifier(nn.functional.gelu(self.hidden(cells))).float()
 
     @staticmethod

@@ -24,7 +24,9 @@ def cells_of_labels(example: Example) -> np.ndarray:
     return inside.reshape(rows * columns, -1)
 
 
-def loss(head: CellTagger | PooledTagger, features: Features, examples: Sequence[Example]) -> Losses:
+def loss(
+    head: CellTagger | PooledTagger, features: Features, examples: Sequence[Example]
+) -> Losses:
     device = head.classifier.weight.device
     inside = torch.from_numpy(np.stack([cells_of_labels(e) for e in examples])).to(device)
     labelled = torch.from_numpy(np.stack([example.labelled for example in examples])).to(device)
