@@ -208,11 +208,12 @@ def test_unsound_boxes_are_left_out_and_named(tmp_path, capsys):
         ({"segmentation": [[0, 0, 1e9, 0, 5, 5]]}, "far outside"),
         ({"segmentation": {"size": [HEIGHT, WIDTH], "counts": [1, 2]}}, "do not add up"),
         ({"segmentation": rle_of(np.ones((5, 5)))}, "not of the image's size"),
+        (BOX | {"segmentation": {"size": [HEIGHT, WIDTH], "counts": "0ooo1"}}, "Invalid RLE"),
     ],
 )
 def test_a_malformed_annotation_stops_the_run(tmp_path, annotation, message):
     with pytest.raises(UserError, match=f"annotation 2: .*{message}"):
-        read_dataset(coco_set(tmp_path, [BOX, annotation]), "detect")
+        read_dataset(coco_set(tmp_path, [BOX, annotation]), "segment")
 
 
 @pytest.mark.parametrize(

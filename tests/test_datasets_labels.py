@@ -50,6 +50,7 @@ def test_splits_are_matched_by_name(tmp_path, capsys):
         "a.jpg\tcat|red fox\nb.jpg\tcat\nc.jpg\t",
         "My photos\n\nwidth,file,tags\n1,a.jpg,cat\n1,a.jpg,red fox\n1,b.jpg,cat\n1,c.jpg",
         "id,labels\na,\"['cat', 'red fox']\"\nb,['cat']\nc,[]",
+        "path,cat,red fox\n-,0/1,0/1\na.jpg,1.0E+00,1\nb.jpg,1,0\nc.jpg,0,0",
         "path,cat,red fox\na.jpg,1,1\nb.jpg,1,0\nc.jpg,0,0",
         ",title,image, cat, red fox\n0,A,a.jpg, 1.0, TRUE\n1,B,b.jpg, x,\n2,C,c.jpg, 0, no",
     ],

@@ -98,6 +98,7 @@ def test_a_mask_of_the_stored_pixels_is_turned_upright(tmp_path):
         ("{}/Images/a.jpg", "{}/Masks/a_mask.png"),
         ("images/{}/a.jpg", "annotations/{}/a.jpg.png"),
         ("{}/a.jpg", "{}/a_mask.png"),
+        ("{}_images/a.jpg", "{}_masks/a.png"),
     ],
 )
 def test_layouts(tmp_path, image, mask):

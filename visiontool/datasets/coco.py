@@ -10,6 +10,7 @@ from pathlib import Path
 
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
+from visiontool.core.masks import decode_mask
 from visiontool.datasets.assembly import dataset_of, finish_objects, sample_of, with_classes
 from visiontool.datasets.coco_shapes import Entry, shape_of
 from visiontool.datasets.files import read_text, written_path
@@ -69,6 +70,9 @@ def _explain(error: Exception) -> str:
 def _dataset(file: Path, document: Entry, reading: Reading) -> Dataset:
     images, annotations = document["images"], document.get("annotations") or []
     categories = _categories(document["categories"], annotations)
+    for category in categories:
+        if category["name"] in (None, ""):
+            reading.stop(f"{file}: category {category['id']}", "it has no name")
     index = _by_id(file, "category", categories, reading)
     keypoints, skeleton, posed = _skeleton(file, categories, annotations, reading)
     on_image = _group(file, annotations, _by_id(file, "image", images, reading), index, reading)
@@ -86,9 +90,10 @@ def _dataset(file: Path, document: Entry, reading: Reading) -> Dataset:
         placed = []
         for spot, label, entry in on_image[_key(image["id"])]:
             try:
-                placed.append(
-                    (spot, shape_of(entry, label, drawn, len(keypoints) * (label in posed)))
-                )
+                shape = shape_of(entry, label, drawn, len(keypoints) * (label in posed))
+                if isinstance(shape.outline, dict) and reading.task in ("segment", None):
+                    decode_mask(shape.outline)  # so that a damaged one fails now, and by name
+                placed.append((spot, shape))
             except _MALFORMED as error:
                 reading.stop(spot, _explain(error))
         sample = sample_of(path, size, placed, reading, (place, drawn))

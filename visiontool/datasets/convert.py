@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from visiontool.core.console import track
+from visiontool.core.console import notice, track
 from visiontool.core.errors import UserError
 from visiontool.core.files import atomic
 from visiontool.datasets import files, writing
@@ -64,6 +64,8 @@ def _write_json(parts: Parts, target: str, output: Path) -> None:
     (part,) = parts.values()
     with atomic(output) as scratch:
         scratch.write_text(_coco_text(part, _relative_names(part)), "utf-8")
+    root = files.common_folder(sample.path for sample in part.samples)
+    notice(f"The images stay where they are: read {output} with --images {root}")
 
 
 def _write_folder(contents: Files, output: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from visiontool.datasets.assembly import dataset_of
 from visiontool.datasets.class_maps import add_class_maps
-from visiontool.datasets.files import child, images_under, split_folders
+from visiontool.datasets.files import child, images_under, split_folders, split_within, subfolders
 from visiontool.datasets.legend import find_legend
 from visiontool.datasets.photos import measure
 from visiontool.datasets.reading import WHOLE, Reading, Splits
@@ -30,7 +30,19 @@ def find(path: Path, reading: Reading) -> Splits:
         for split, folders in split_folders(path).items():
             if pairs := list(filter(None, map(_pair_in, folders))):
                 splits[split] = pairs
+    splits = splits or _prefixed_pairs(path)
     return {split: partial(_read, path, pairs, reading) for split, pairs in splits.items()}
+
+
+def _prefixed_pairs(path: Path) -> dict[str, list[Pair]]:
+    """Folders such as `train_images` beside `train_masks`."""
+    splits: dict[str, list[Pair]] = {}
+    for folder in subfolders(path):
+        if named := re.fullmatch(r"(.+[_ -])images?", folder.name.lower()):
+            masks = child(path, *(named[1] + name for name in _MASKS))
+            if masks and images_under(masks):
+                splits.setdefault(split_within(named[1]) or WHOLE, []).append((folder, masks))
+    return splits
 
 
 def _pair_in(folder: Path, images: Path | None = None) -> Pair | None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class Table:
 
     @property
     def split_column(self) -> int | None:
-        return next((at for at, t in enumerate(self.titles) if t.lower() in _SPLIT_TITLES), None)
+        return _first(self.titles, lambda title: title.lower() in _SPLIT_TITLES)
 
 
 def read_table(file: Path) -> Table | None:
@@ -46,16 +47,23 @@ def read_table(file: Path) -> Table | None:
 
 
 def _table(file: Path, rows: list[Row]) -> Table | None:
-    """The header is the row above the first that names an image. Any higher up are remarks."""
-    for start, (_, cells) in enumerate(rows[:20]):
-        above = rows[start - 1][1] if start and len(rows[start - 1][1]) > 1 else []
-        named = [at for at, cell in enumerate(cells) if is_image_name(written_path(cell))]
-        if named and len(above or cells) > 1:
-            return Table(file, above or [""] * len(cells), rows[start:], named[0])
-    for start, (_, cells) in enumerate(rows[:-1][:20]):  # images named by ids, without a suffix
-        titled = [
-            at for at, cell in enumerate(cells) if cell and _PATH_TITLE.fullmatch(cell.lower())
-        ]
-        if titled and len(cells) > 1:
-            return Table(file, cells, rows[start + 1 :], titled[0])
+    """Find the header. Rows above it, and between it and the first image, are remarks."""
+    top = [cells for _, cells in rows[:20]]
+    for start, cells in enumerate(top):
+        if (at := _first(cells, lambda cell: is_image_name(written_path(cell)))) is not None:
+            above = [row for row in top[:start] if len(row) > max(at, 1)][::-1]
+            titled = [row for row in above if _is_path_title(row[at])]
+            titles = next(iter(titled + above), [""] * len(cells))
+            return Table(file, titles, rows[start:], at) if len(titles) > 1 else None
+    for start, cells in enumerate(top[:-1]):  # images named by ids, without a suffix
+        if len(cells) > 1 and (at := _first(cells, _is_path_title)) is not None:
+            return Table(file, cells, rows[start + 1 :], at)
     return None
+
+
+def _is_path_title(cell: str) -> bool:
+    return bool(cell and _PATH_TITLE.fullmatch(cell.lower()))
+
+
+def _first(cells: list[str], fits: Callable[[str], bool]) -> int | None:
+    return next((at for at, cell in enumerate(cells) if fits(cell)), None)

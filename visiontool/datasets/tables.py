@@ -94,8 +94,13 @@ def _labels(table: Table, reading: Reading) -> tuple[list[str], list[list[str]]]
         and title.lower() not in ("id", "index", "unnamed: 0")
         and (title or (not any(titles) and any(table.column(at))))
     ]
-    flags = [at for at in others if titles[at] and _mostly_flags(table.column(at))]
     named = [at for at in others if _LABEL_TITLES.fullmatch(titles[at].lower())]
+    # Among several columns, a stray value is a slip to report. Alone, it is one more class.
+    flags = [
+        at
+        for at in others
+        if titles[at] and _flag_share(table.column(at)) >= (1 if [at] in (named, others) else 0.5)
+    ]
     if len(flags) == 1 and (flags == named or reading.task == "classify"):
         flags = []  # two classes, called 0 and 1
     listing = [at for at in named if at not in flags] or others
@@ -116,14 +121,13 @@ def _labels(table: Table, reading: Reading) -> tuple[list[str], list[list[str]]]
 
 
 def _flag(cell: str) -> bool | None:
-    word = re.sub(r"[.,]0+$", "", cell.lower())
+    word = re.sub(r"([.,]0+)?(e\+?0+)?$", "", cell.lower())
     return True if word in _YES else False if word in _NO else None
 
 
-def _mostly_flags(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    odd = {cell for cell in filled if _flag(cell) is None}
-    return len(odd) <= 2 and 2 * sum(cell in odd for cell in filled) <= len(filled)
+def _flag_share(cells: list[str]) -> float:
+    flags = [_flag(cell) is not None for cell in cells if cell]
+    return sum(flags) / len(flags) if flags else 1
 
 
 def _from_flags(
