@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from visiontool.cli import data, evaluate, predict, train
+from visiontool.cli import data, doctor, evaluate, models, predict, train
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 
@@ -17,6 +17,8 @@ predict.register(app)
 app.command(epilog=train.EXAMPLES)(train.train)
 app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
 app.add_typer(data.app, name="data")
+app.add_typer(models.app, name="models")
+app.command()(doctor.doctor)
 
 
 def main() -> None:
