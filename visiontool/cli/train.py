@@ -1,6 +1,5 @@
 """`visiontool train`."""
 
-import os
 import re
 import shlex
 from pathlib import Path
@@ -97,5 +96,4 @@ def train(
         discard_checkpoints(output)
     print_scores(run.train(TASKS[task], gathered, output, options))
     notice(f"Those figures are on the validation set. Curves and logs: {run_folder(output)}")
-    path = str(output) if output.suffix else os.path.join(".", output)  # not a shipped name
-    print(printable(f"Use it with: visiontool {task} PHOTOS --model {shlex.quote(path)}"))
+    print(printable(f"Use it with: visiontool {task} PHOTOS --model {shlex.quote(str(output))}"))

@@ -25,7 +25,8 @@ def load_head(model: Model) -> Head:
 class Graph(nn.Module):
     def __init__(self, network: Network, int8: bool = False) -> None:
         super().__init__()
-        self.trunk = load_trunk(network.backbone, network.tuned and network.tuned.tensors("trunk"))
+        tuned = network.tuned
+        self.trunk = load_trunk(network.backbone, tuned.tensors("trunk") if tuned else None)
         if int8:
             self.trunk.quantise()
         heads = [load_head(model) for model in network.heads]

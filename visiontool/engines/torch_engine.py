@@ -9,9 +9,9 @@ import torch
 
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
-from visiontool.core.parallel import allowed_cores
 from visiontool.engines.graph import Graph
 from visiontool.engines.network import Network, Runner
+from visiontool.engines.torch_setup import set_up_torch
 
 Outputs = dict[str, np.ndarray]
 
@@ -24,7 +24,7 @@ class TorchEngine:
         self.description = f"torch {precision} on {device}"
         self.batch_size = batch_size or (CUDA_BATCH if self.device.type == "cuda" else 1)
         self.workers = 2 * self.batch_size  # one batch gathers while another runs
-        torch.set_num_threads(allowed_cores())
+        set_up_torch()
         if precision == "fp32":
             torch.backends.cudnn.allow_tf32 = False
 

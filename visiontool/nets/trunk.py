@@ -1,4 +1,4 @@
-"""The shared trunk: a pretrained ResNet, DETR's encoder where it has one, and narrow projections."""
+"""The shared trunk: a pretrained ResNet, DETR's encoder if it has one, and narrow projections."""
 
 from collections.abc import Collection, Mapping
 

@@ -16,7 +16,7 @@ Rect = tuple[int, int, int, int]  # left, top, right, bottom in canvas pixels; t
 _SMALLEST_TEXT = 10
 _SHIFT = 4  # OpenCV takes fractions of a pixel as fixed-point numbers
 _FARTHEST = 1 << 20  # keeps a stray point within those numbers
-_CIRCLE = cv2.ellipse2Poly((0, 0), (1000, 1000), 0, 0, 360, 15) / np.float64(1000)
+_CIRCLE = np.array(cv2.ellipse2Poly((0, 0), (1000, 1000), 0, 0, 360, 15)) / 1000
 
 
 class Canvas:
@@ -61,7 +61,7 @@ class Canvas:
         """A filled rectangle with rounded corners."""
         under = crop(self.pixels, rect)
         if under.size:
-            cover = _rounded(*under.shape[:2], self.padding) * np.float32(opacity)
+            cover = _rounded(under.shape[0], under.shape[1], self.padding) * np.float32(opacity)
             under[:] = cv2.blendLinear(self.tint(rect, colour, 1), under, cover, 1 - cover)
 
     def write(self, text: str, left: int, top: int, colour: Colour) -> None:

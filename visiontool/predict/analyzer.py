@@ -96,7 +96,7 @@ class Analyzer:
 
     def analyze(self, picture: Picture) -> Results:
         whole = 0, 0, picture.width, picture.height
-        seen = {}
+        seen: dict[str, tuple[View, Outputs, Pass]] = {}
         for each in self._passes:
             [(view, outputs)] = each(picture, [whole])
             seen |= {digest: (view, outputs[digest], each) for digest in outputs}

@@ -58,9 +58,9 @@ def gather(
         raise UserError(f"{sources[0].path} has boxes but no masks: segment needs some masks too.")
 
     classes = all_classes(trains)
-    labelled = {}
+    labelled: dict[Path, np.ndarray] = {}
     for train in trains:
-        flags = np.isin(np.arange(len(classes)), match_labels(train.classes, classes))
+        flags = np.array([at is not None for at in match_labels(classes, train.classes)])
         labelled |= {sample.path: flags for sample in train.samples}
     train, val = merge(trains), merge(vals)
     if task == "pose" and train.keypoints != val.keypoints:

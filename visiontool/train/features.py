@@ -1,7 +1,9 @@
 """Where a head's input comes from: a cache of the frozen trunk's maps, or a trunk that learns."""
 
+import math
 import os
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
@@ -26,13 +28,14 @@ from visiontool.tasks.head import Example
 from visiontool.train.examples import render
 
 STRIDES = {"c2": 4, "c3": 8, "c4": 16, "c5": 32, "encoder": 32}
+FEWEST_EXAMPLES = 32  # computed whatever the deadline
 
 Loaded = dict[str, Tensor]
 
 
 class FeatureSource(Protocol):
-    def prepare(self, examples: Sequence[Example]) -> None:
-        """Do ahead of an epoch what is quicker in bulk."""
+    def prepare(self, examples: list[Example], deadline: float = math.inf) -> list[Example]:
+        """Do ahead of an epoch what is quicker in bulk. Returns the examples that are ready."""
 
     def load(self, examples: Sequence[Example]) -> Loaded:
         """The part of a batch's work that can be done in another thread."""
@@ -70,7 +73,7 @@ class CachedFeatures:
         self.folder.mkdir(exist_ok=True)
         held = sum(entry.stat().st_size for entry in os.scandir(self.folder))
         self.limit = int(min(limit_gb * 1e9, 0.8 * (shutil.disk_usage(self.folder).free + held)))
-        self.room = self.limit
+        self.room, self.warned = self.limit, False
         self.kept: set[str] = set()
         self.trunk = digest_of(
             backbone.calibration.read_bytes(), engine.precision, version("visiontool")
@@ -97,28 +100,37 @@ class CachedFeatures:
         key = self._key(example)
         return {level: self.folder / f"{key}.{level}.npy" for level in self.network.levels}
 
-    def prepare(self, examples: Sequence[Example]) -> None:
-        missing, before = [], self.room
-        for example in examples:
-            if (key := self._key(example)) in self.kept:
-                continue
-            self.room -= self.bytes_of(example)
-            if self.room < 0:
-                break
-            self.kept.add(key)
-            try:
-                for file in self._files(example).values():
-                    os.utime(file)  # so that it outlasts other runs' files
-            except FileNotFoundError:
-                missing.append(example)
-        if before >= 0 > self.room:
+    def prepare(self, examples: list[Example], deadline: float = math.inf) -> list[Example]:
+        missing = [example for example in examples if not self._claim(example)]
+        if self.room < 0 and not self.warned:
             notice("The feature cache is full, which slows training: --cache-gb raises its bound.")
-        if missing:
+            self.warned = True
+        # By content, so that a share cut short by the deadline is a fair one.
+        missing.sort(key=lambda example: content_digest(example.sample.path))
+        if missing and (time.monotonic() < deadline or len(missing) == len(examples)):
             trim(self.folder, self.limit - sum(map(self.bytes_of, missing)))
             _ = self.runner  # loaded here, and not behind the progress bar
-            done = ordered_map(self._compute, missing, self.engine.workers)
-            for _ in track(done, "Computing features", len(missing)):
-                pass
+            work = ordered_map(self._compute, missing, self.engine.workers)
+            for done, _ in enumerate(track(work, "Computing features", len(missing)), 1):
+                if time.monotonic() > deadline and done >= FEWEST_EXAMPLES:
+                    break
+            missing = missing[done:]
+        left_out = set(map(id, missing))
+        return [example for example in examples if id(example) not in left_out]
+
+    def _claim(self, example: Example) -> bool:
+        """Give an example room if there is any. False if its files are still to be written."""
+        if (key := self._key(example)) not in self.kept:
+            self.room -= self.bytes_of(example)
+            if self.room < 0:
+                return True
+            self.kept.add(key)
+        try:
+            for file in self._files(example).values():
+                os.utime(file)  # so that it outlasts other runs' files
+        except FileNotFoundError:
+            return False
+        return True
 
     def _compute(self, example: Example) -> dict[str, np.ndarray]:
         with self.loading:
@@ -153,8 +165,8 @@ class LiveFeatures:
     def __init__(self, trunk: Trunk, levels: tuple[str, ...]) -> None:
         self.trunk, self.levels = trunk, levels
 
-    def prepare(self, examples: Sequence[Example]) -> None:
-        """There is nothing to keep from one epoch to the next."""
+    def prepare(self, examples: list[Example], deadline: float = math.inf) -> list[Example]:
+        return examples
 
     def load(self, examples: Sequence[Example]) -> Loaded:
         return {"pixels": torch.from_numpy(np.stack([pixels_of(e) for e in examples]))}

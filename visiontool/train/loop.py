@@ -1,8 +1,6 @@
 """The training loop, for every task."""
 
-import ctypes
 import math
-import platform
 import random
 import time
 from collections import defaultdict
@@ -17,6 +15,7 @@ from visiontool.core.errors import UserError
 from visiontool.core.models import Card
 from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Finding
+from visiontool.engines.torch_setup import training_dtype
 from visiontool.nets.trunk import Features, Trunk
 from visiontool.tasks.head import Example, Head
 from visiontool.tasks.scoring import Scores
@@ -29,6 +28,7 @@ from visiontool.train.optimiser import optimisers
 WARM_UP = 0.03  # of the schedule; the rate then holds, and falls to nothing over the last
 COOL_DOWN = 0.7
 VALIDATIONS = 10  # a run, at most
+FEATURE_SHARE = 0.5  # of a time budget: no more features are computed after it
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,6 @@ class Schedule:
     rate: float
     views: int  # epochs go round this many views of each subject
     seconds: float | None
-
-
-def working_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if native else torch.float32
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc handing each large tensor back to the kernel, to fault it in again next step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        for threshold in -1, -3:  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-            libc.mallopt(threshold, 2**30)
 
 
 @dataclass
@@ -69,7 +52,7 @@ class Trainer:
     sigmas: tuple[float, ...] | None
 
     def __post_init__(self) -> None:
-        self.task, self.dtype = self.viewer.task, working_dtype(self.device)
+        self.task, self.dtype = self.viewer.task, training_dtype(self.device)
         self.model = nn.ModuleDict(
             {"head": self.head} | ({"trunk": self.trunk} if self.trunk else {})
         )
@@ -83,14 +66,21 @@ class Trainer:
     def fit(self, journal: Journal, fingerprint: str) -> Progress:
         """Train to the end of the schedule, and leave the model at its best epoch."""
         progress, best = journal.restore(fingerprint, self.model, self.steppers)
-        started = time.monotonic() - progress.seconds
-        validation, epochs = self.viewer.validation(), self.schedule.epochs
-        self.source.prepare(validation)
+        schedule, now = self.schedule, time.monotonic()
+        started, budget = now - progress.seconds, schedule.seconds or math.inf
+        validation = self.source.prepare(self.viewer.validation())
+        # Scoring the finished model takes about as long again as that did.
+        deadline = now + budget - (time.monotonic() - now)
+        features_deadline = now + FEATURE_SHARE * budget
+        examples: list[Example] = []
         while progress.done < 1:
             epoch = len(progress.epochs) + 1
-            row: dict = {"epoch": epoch, "losses": self._train_epoch(epoch, progress, started)}
+            fresh = self.viewer.training((epoch - 1) % schedule.views)
+            fresh = self.source.prepare(fresh, features_deadline)
+            examples = max(fresh, examples, key=len)  # out of time, the last views serve again
+            row: dict = {"epoch": epoch, "losses": self._epoch(epoch, examples, progress, deadline)}
             summary = ", ".join(f"{name} {value:.3f}" for name, value in row["losses"].items())
-            if progress.done >= 1 or epoch % math.ceil(epochs / VALIDATIONS) == 0:
+            if progress.done >= 1 or epoch % math.ceil(schedule.epochs / VALIDATIONS) == 0:
                 scores = self._validate(validation)
                 row["validation"], figure = scores.figures, scores.figures[scores.headline]
                 summary += f"; {scores.headline} {100 * figure:.1f}"
@@ -100,35 +90,37 @@ class Trainer:
             row["seconds"] = progress.seconds = round(time.monotonic() - started, 1)
             progress.epochs.append(row)
             journal.save(progress, self.model, best, self.steppers)
-            notice(f"Epoch {epoch}/{epochs}, {progress.seconds:.0f} s: {summary}")
+            notice(f"Epoch {epoch}/{schedule.epochs}, {progress.seconds:.0f} s: {summary}")
         self.model.load_state_dict(best)
         return progress
 
-    def _train_epoch(self, epoch: int, progress: Progress, started: float) -> dict[str, float]:
-        schedule = self.schedule
+    def _epoch(
+        self, epoch: int, examples: list[Example], progress: Progress, deadline: float
+    ) -> dict[str, float]:
+        """Returns each loss's mean."""
         # Seeding each epoch afresh makes a resumed run the same as an unbroken one.
         chance = random.Random(f"{self.viewer.seed}/{epoch}")
-        examples = self.viewer.training((epoch - 1) % schedule.views)
-        self.source.prepare(examples)
         torch.manual_seed(chance.getrandbits(32))
-        planned = list(batches(examples, schedule.batch_size, chance))
+        planned = list(batches(examples, self.schedule.batch_size, chance))
         totals: dict[str, float] = defaultdict(float)
+        half_step = 0.5 / (len(planned) * self.schedule.epochs)
         self.head.train()
         with progress_bar() as bar:
-            line = bar.add_task(f"Epoch {epoch}", total=len(examples))
+            line, before = bar.add_task(f"Epoch {epoch}", total=len(examples)), time.monotonic()
             for step, (batch, features) in enumerate(self._with_features(planned), 1):
-                middle = max(
-                    progress.done, (epoch - 1 + (step - 0.5) / len(planned)) / schedule.epochs
+                pace = min(
+                    (progress.done + half_step) / WARM_UP, 1, (1 - progress.done) / COOL_DOWN
                 )
-                pace = min(middle / WARM_UP, 1, (1 - middle) / COOL_DOWN)
-                losses = self._step(batch, features, pace)
-                for name, value in losses.items():
+                for name, value in self._step(batch, features, pace).items():
                     totals[name] += value
                 shown = ", ".join(f"{name} {total / step:.2f}" for name, total in totals.items())
                 bar.update(line, advance=len(batch), description=f"Epoch {epoch}: {shown}")
-                by_steps = (epoch - 1 + step / len(planned)) / schedule.epochs
-                by_clock = (time.monotonic() - started) / (schedule.seconds or math.inf)
-                progress.done = max(by_steps, by_clock)
+                # Where time is short, the schedule hurries so as to end with it.
+                now = time.monotonic()
+                spent = (now - before) / max(deadline - before, now - before)
+                by_clock = 1 - (1 - progress.done) * (1 - spent)
+                by_steps = (epoch - 1 + step / len(planned)) / self.schedule.epochs
+                progress.done, before = max(by_steps, by_clock), now
                 if progress.done >= 1:
                     break
         return {name: round(total / step, 5) for name, total in totals.items()}

@@ -51,7 +51,7 @@ def optimisers(
     outputs = {layer.weight for layer in head.named_rows}
     matrices = [p for p in head.parameters() if p.ndim > 1]
     hidden = [p for p in matrices if p not in outputs and min(p.shape[:2]) >= 24]
-    groups = [
+    groups: list[dict] = [
         {"params": [p for p in matrices if p not in set(hidden)], "weight_decay": WEIGHT_DECAY},
         {"params": [p for p in head.parameters() if p.ndim == 1]},
     ]

@@ -17,8 +17,12 @@ from torchvision.models.detection import RetinaNet_ResNet50_FPN_Weights
 from visiontool.core.geometry import View
 from visiontool.core.images import read_picture
 from visiontool.core.models import WEIGHTS, Card, load_model, save_model
+from visiontool.datasets import read_dataset
+from visiontool.evaluate.runner import try_model
 from visiontool.nets.backbones import DETR, IMAGENET, Backbone
 from visiontool.nets.trunk import Trunk
+from visiontool.predict.analyzer import Settings
+from visiontool.tasks import TASKS
 from visiontool.tasks.detect.detr import CATEGORY_IDS
 from visiontool.train.calibrate import fit_projections, measure_ranges
 
@@ -49,7 +53,15 @@ def write_card(name: str, task: str, labels: list[str], backbone: Backbone, size
     save_model(WEIGHTS / f"{name}.safetensors", {"model": (card, {})})
 
 
-def main(photos: Path) -> None:
+def choose_threshold(name: str, data: Path) -> None:
+    model = load_model(name)
+    task, path = TASKS[model.card.task], model.path
+    trial = try_model(model, read_dataset(data, task.name), Settings())
+    chosen = task.recipe.thresholds(trial.dataset, trial.predictions, trial.score())
+    save_model(path, {"model": (replace(model.card, threshold=chosen["threshold"]), {})})
+
+
+def main(photos: Path, boxes: Path) -> None:
     for backbone in DETR, IMAGENET:
         if not backbone.calibration.exists():
             calibrate(backbone, photos)
@@ -57,6 +69,7 @@ def main(photos: Path) -> None:
     coco = [RetinaNet_ResNet50_FPN_Weights.COCO_V1.meta["categories"][i] for i in CATEGORY_IDS]
     write_card("imagenet", "classify", imagenet, IMAGENET, 224)
     write_card("coco-detr", "detect", coco, DETR, 640)
+    choose_threshold("coco-detr", boxes)
 
 
 if __name__ == "__main__":

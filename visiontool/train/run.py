@@ -14,8 +14,8 @@ from visiontool.core.errors import UserError
 from visiontool.core.files import digest_of
 from visiontool.core.labels import match_labels, suggestion
 from visiontool.core.models import Card, load_model, save_model
-from visiontool.core.parallel import allowed_cores
 from visiontool.engines import choose_device, open_engine
+from visiontool.engines.torch_setup import set_up_torch
 from visiontool.evaluate.runner import try_model
 from visiontool.nets.backbones import Backbone
 from visiontool.nets.trunk import Trunk, load_trunk
@@ -35,7 +35,7 @@ from visiontool.train.features import (
     pixels_of,
 )
 from visiontool.train.journal import Journal
-from visiontool.train.loop import Schedule, Trainer, keep_freed_memory
+from visiontool.train.loop import Schedule, Trainer
 from visiontool.train.options import Options
 from visiontool.train.output import discard_checkpoints, run_folder
 from visiontool.train.start import new_head, starting_model
@@ -54,8 +54,7 @@ class Fitted:
 def train(task: Task, data: TrainingData, output: Path, options: Options) -> Scores:
     """Write the model to `output`, and return its figures on the validation set."""
     options = replace(options, device=choose_device(options.device))
-    torch.set_num_threads(allowed_cores())
-    keep_freed_memory()
+    set_up_torch()
     folder, deadline = run_folder(output), time.monotonic() + (options.seconds or math.inf)
     plan = [("model", task, backbone, options) for backbone in _backbones(task, options)]
     detector = None

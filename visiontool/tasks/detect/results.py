@@ -11,7 +11,7 @@ SAME_BOX = 0.7  # the IoU above which a suppressed box has a say in where the ob
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """The index of each object's best box, and the weighted mean of the boxes that agree with it."""
+    """The index of each object's best box, and the weighted mean of those that agree with it."""
     sizes, left = areas(boxes), np.argsort(-scores, kind="stable")
     kept = []
     while len(left):
@@ -30,7 +30,7 @@ def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
     scores = outputs["scores"]
     wanted = query.wanted(scores) & (scores > 0) & (areas(boxes.round(1)) > 0)[:, None]
     found = []
-    for label in np.flatnonzero(wanted.any(0)):
+    for label in np.flatnonzero(wanted.any(0)).tolist():
         own_boxes, own_scores = boxes[wanted[:, label]], scores[wanted[:, label], label]
         # DETR has learned to give one box an object.
         kept = (

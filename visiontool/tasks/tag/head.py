@@ -1,5 +1,7 @@
 """A sigmoid a label: from the cells that show it best, or from pooled features."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -8,7 +10,7 @@ from visiontool.nets.backbones import BACKBONES, DETR
 from visiontool.nets.transformer import tokens
 from visiontool.nets.trunk import Features
 from visiontool.tasks.classify.head import LinearProbe
-from visiontool.tasks.head import Head
+from visiontool.tasks.head import Example, Head
 
 HIDDEN = 384
 FOCUS = 2.0  # how sharply the pooling favours the strongest cells
@@ -25,8 +27,11 @@ class CellTagger(Head):
         self.dropout = nn.Dropout(0.2)
         self.hidden = nn.Linear(channels, HIDDEN)
         self.classifier = nn.Linear(HIDDEN, labels)
-        nn.init.constant_(self.classifier.bias, -4.0)
+        nn.init.zeros_(self.classifier.weight)
         self.named_rows = [self.classifier]
+
+    def adapt(self, examples: Sequence[Example]) -> None:
+        _start_at_prevalence(self.classifier, examples)
 
     def cell_logits(self, features: Features) -> Tensor:
         cells = torch.cat([tokens(features[level]) for level in self.levels], 2)
@@ -42,8 +47,20 @@ class CellTagger(Head):
 
 
 class PooledTagger(LinearProbe):
+    def adapt(self, examples: Sequence[Example]) -> None:
+        _start_at_prevalence(self.classifier, examples)
+
     def forward(self, features: Features) -> dict[str, Tensor]:
         return {"scores": self.logits(features).float().sigmoid()}
+
+
+@torch.no_grad()
+def _start_at_prevalence(classifier: nn.Linear, examples: Sequence[Example]) -> None:
+    """Bias each untrained label to its share of the images."""
+    labels = torch.tensor([label for example in examples for label in example.sample.labels])
+    shares = (labels.long().bincount(minlength=len(classifier.bias)) + 1) / (len(examples) + 2)
+    untrained = ~classifier.weight.any(1)
+    classifier.bias[untrained] = shares.logit()[untrained]
 
 
 def build(card: Card) -> Head:

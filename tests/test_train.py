@@ -1,0 +1,177 @@
+"""`visiontool train`, on the real trunk. It runs in this process, to import torch only once."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from toy_sets import CLASSES, write_toys
+from typer.testing import CliRunner
+
+from visiontool import Predictor, UserError
+from visiontool.cli.app import app
+from visiontool.core.models import load_model
+from visiontool.tasks.classify import training as classify_training
+from visiontool.train import features, run
+from visiontool.train.journal import Journal
+
+IMAGENET = ("--backbone", "imagenet-resnet50")
+
+
+@pytest.fixture(scope="module")
+def toys(tmp_path_factory):
+    return write_toys(tmp_path_factory.mktemp("toys"))
+
+
+def train(task, data, output, *options):
+    arguments = ["train", task, data, "--output", output, "--device", "cpu", *options]
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return load_model(output), result
+
+
+@pytest.fixture
+def stop_after_training(monkeypatch):
+    """Ends a run before it compiles and scores its model, and gives the head that it made."""
+
+    class Trained(Exception):
+        pass
+
+    def halt(model, *_):
+        raise Trained(model.tensors("head"))
+
+    def weights(*arguments):
+        with pytest.raises(Trained) as stop:
+            train(*arguments)
+        return stop.value.args[0]
+
+    monkeypatch.setattr(run, "try_model", halt)
+    return weights
+
+
+@pytest.mark.parametrize(
+    ("task", "figure", "least", "options"),
+    [
+        ("classify", "top1", 1.0, ("--epochs", 4)),
+        ("tag", "mAP", 0.95, ("--epochs", 4, "--size", 160)),
+        ("detect", "AP50", 0.9, ("--epochs", 10, "--size", 160, "--batch-size", 8)),
+        ("segment", "mIoU", 0.8, ("--epochs", 15, "--size", 160)),
+        ("pose", "AP50", 0.7, ("--epochs", 20, "--size", 128, "--batch-size", 4, "--views", 4)),
+    ],
+)
+def test_each_task_learns_and_its_model_predicts(toys, tmp_path, task, figure, least, options):
+    data = toys / ("kinds" if task == "classify" else "objects.json")
+    model, result = train(task, data, tmp_path / "mine.safetensors", *options)
+
+    assert model.card.training["validation"][figure] >= least
+    assert f"visiontool {task} PHOTOS --model {model.path}" in result.stdout
+    assert (model.card.detector == "own") == (task == "pose")
+    assert not list(tmp_path.glob("mine.run/*.safetensors"))
+    for log in tmp_path.glob("mine.run/*.metrics.jsonl"):
+        rows = [json.loads(line) for line in log.read_text().splitlines()]
+        assert [row["epoch"] for row in rows] == list(range(1, options[1] + 1))
+    assert list(tmp_path.glob("mine.run/*.curves.svg"))
+    best = Predictor(models=[model.path], device="cpu")(toys / "images" / "1.png")[task][0]
+    assert best.label == CLASSES[1]
+
+
+def test_an_unfrozen_model_runs_on_both_engines(toys, tmp_path):
+    options = "--unfreeze", "--epochs", 3, "--size", 96, "--batch-size", 8
+    model, _ = train("classify", toys / "kinds", tmp_path / "tuned.safetensors", *options)
+    name = "resnet.stages.c5.2.widen.weight"
+    pretrained = run.load_trunk(next(iter(classify_training.RECIPE.sizes))).state_dict()[name]
+    assert not np.array_equal(model.tensors("trunk")[name], pretrained.half().numpy())
+
+    fast, exact = (
+        Predictor(models=[model.path], device="cpu", precision=precision)(toys / "images/0.png")
+        for precision in ("int8", "fp32")
+    )
+    assert fast["classify"][0].label == exact["classify"][0].label == "disc"
+    assert fast["classify"][0].score == pytest.approx(exact["classify"][0].score, abs=0.1)
+
+
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
+    toys, tmp_path, monkeypatch, stop_after_training
+):
+    data, options = toys / "objects.json", ("--epochs", 3, "--size", 96, "--seed", 7)
+    unbroken = stop_after_training("detect", data, tmp_path / "a.safetensors", *options)
+
+    def save_and_die(*arguments, save=Journal.save):
+        save(*arguments)
+        raise SystemExit(0)
+
+    output = tmp_path / "b.safetensors"
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="no model file"):
+        patch.setattr(Journal, "save", save_and_die)
+        train("detect", data, output, *options)
+    with pytest.raises(UserError, match="unfinished run"):
+        train("detect", data, output, *options)
+    with pytest.raises(UserError, match="other data or options"):
+        train("detect", data, output, *options, "--resume", "--rate", 0.1)
+    resumed = stop_after_training("detect", data, output, *options, "--resume")
+    assert all(np.array_equal(resumed[name], unbroken[name]) for name in unbroken)
+
+
+def test_a_non_finite_loss_stops_with_the_checkpoint_whole(toys, tmp_path, monkeypatch):
+    steps = iter([1.0, float("nan")])
+    recipe = classify_training.RECIPE
+
+    def poisoned(*arguments):
+        return {"class": recipe.loss(*arguments)["class"] * next(steps)}
+
+    monkeypatch.setattr(classify_training, "RECIPE", replace(recipe, loss=poisoned))
+    with pytest.raises(UserError, match="no longer finite"):
+        train("classify", toys / "kinds", tmp_path / "m.safetensors", *IMAGENET)
+    [checkpoint] = tmp_path.glob("m.run/*.checkpoint.safetensors")
+    assert all(torch.isfinite(x).all() for x in load_file(checkpoint).values())
+
+
+def test_changed_images_get_fresh_features(toys, tmp_path, stop_after_training):
+    kinds = shutil.copytree(toys / "kinds", tmp_path / "kinds")
+
+    def weights(*options):
+        features.content_digest.cache_clear()  # as in a new process
+        features._picture.cache_clear()
+        output = tmp_path / "m.safetensors"
+        arguments = "--epochs", 1, "--overwrite", *IMAGENET, *options
+        return stop_after_training("classify", kinds, output, *arguments)["classifier.weight"]
+
+    before = weights()
+    assert np.array_equal(weights(), before)
+    for path in kinds.glob("disc/*"):
+        Image.open(path).rotate(180).save(path)
+    after = weights()
+    assert not np.array_equal(after, before)
+    assert np.array_equal(weights("--cache-gb", 0), after)
+
+
+def test_one_class_empty_images_and_a_batch_of_one_train(toys, tmp_path, stop_after_training):
+    document = json.loads((toys / "objects.json").read_text())
+    document["images"] = document["images"][:6]
+    document["annotations"] = [a for a in document["annotations"][:6] if a["category_id"] == 0]
+    document["categories"] = document["categories"][:1]
+    (data := tmp_path / "discs.json").write_text(json.dumps(document))
+    options = "--images", toys / "images", "--epochs", 1, "--batch-size", 1, "--size", 96
+    for task in "detect", "segment":
+        head = stop_after_training(task, data, tmp_path / f"{task}.safetensors", *options)
+        assert all(np.isfinite(tensor).all() for tensor in head.values())
+
+
+def test_a_time_budget_shortens_the_schedule(toys, tmp_path, stop_after_training):
+    options = "--epochs", 100_000, "--time", "1s", *IMAGENET
+    stop_after_training("classify", toys / "kinds", tmp_path / "m.safetensors", *options)
+    [log] = tmp_path.glob("m.run/*.metrics.jsonl")
+    last = json.loads(log.read_text().splitlines()[-1])
+    assert last["epoch"] < 100_000 and "validation" in last
+
+
+def test_wrong_calls_are_refused_before_any_work(cli, toys, tmp_path):
+    (taken := tmp_path / "taken.safetensors").write_text("precious")
+    assert "--overwrite" in cli("train", "tag", toys / "kinds", "-o", taken, status=2).stderr
+    assert taken.read_text() == "precious"
+    refusal = cli("train", "detect", toys / "kinds", "-o", tmp_path / "m", status=2)
+    assert "needs boxes" in refusal.stderr
