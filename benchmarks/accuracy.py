@@ -1,0 +1,45 @@
+"""The shipped models' figures on the dev sets, through `visiontool eval`, on each CPU path.
+
+python benchmarks/accuracy.py DATA [PATH ...]
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+# Model, task, data set, figure.
+TRIALS = [
+    ("imagenet", "classify", "imagenet", "top1"),
+    ("coco-tag", "tag", "coco/boxes_dev.json", "mAP"),
+    ("coco-detect", "detect", "coco/boxes_dev.json", "AP"),
+    ("coco-detr", "detect", "coco/boxes_dev.json", "AP"),
+    ("coco-segment", "segment", "voc-dev", "mIoU"),
+    ("coco-pose", "pose", "coco/keypoints_dev.json", "AP"),
+]
+
+# Options and environment. Capping oneDNN at AVX2 runs the kernels of a CPU without VNNI.
+PATHS: dict[str, tuple[list[str], dict[str, str]]] = {
+    "int8": ([], {}),
+    "int8-avx2": ([], {"ONEDNN_MAX_CPU_ISA": "AVX2"}),
+    "fp32": (["--precision", "fp32"], {}),
+}
+
+
+def evaluate(model: str, task: str, data: Path, path: str) -> dict[str, float]:
+    options, environment = PATHS[path]
+    command = [sys.executable, "-m", "visiontool", "eval", task, str(data), "--model", model]
+    command += ["--device", "cpu", "--json", *options]
+    return json.loads(subprocess.check_output(command, env=os.environ | environment))
+
+
+def main(data: Path, paths: list[str]) -> None:
+    print("| Model | Figure |", " | ".join(paths), "|")
+    for model, task, dataset, figure in TRIALS:
+        figures = (100 * evaluate(model, task, data / dataset, path)[figure] for path in paths)
+        print(f"| {model} | {figure} |", " | ".join(f"{x:.1f}" for x in figures), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:] or list(PATHS))
