@@ -4,8 +4,11 @@
 
 Made for checkouts of recurser/exif-orientation-examples, lunapaint/pngsuite, ianare/exif-samples,
 link-u/avif-sample-images and tlnagy/exampletiffs. Lists every file on which the two do not agree.
+OpenCV ignores an AVIF's rotation and mirroring, and the range of a grey AVIF, so those files are
+compared with the image that they were made from: fox.png for fox.profile0.avif.
 """
 
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -16,11 +19,19 @@ import numpy as np
 from visiontool.core.errors import ImageError
 from visiontool.core.images import is_image_name, read_picture, read_size
 
-TOLERANCE = 3  # mean difference, of 255: decoders round and upsample colour differently
+TOLERANCE = 4  # mean difference, of 255: from rounding, colour upsampling and compression
 
 
 def reference(path: Path) -> np.ndarray | None:
     """OpenCV's reading, upright and laid on white."""
+    if path.suffix == ".avif" and re.search("rotate|mirror|monochrome", path.name):
+        stem = ".".join([path.name.partition(".")[0], *re.findall(r"odd-\w+", path.name)])
+        sources = filter(Path.exists, (path.with_name(f"{stem}.{x}") for x in ("png", "jpg")))
+        if source := next(sources, None):
+            grey = "monochrome" in path.name
+            return np.atleast_3d(
+                cv2.imread(source, cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB)
+            )
     colour = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
     layers = cv2.imread(path, cv2.IMREAD_UNCHANGED)
     if colour is None or layers is None or layers.shape != (*colour.shape[:2], 4):
@@ -39,7 +50,7 @@ def verdict(path: Path) -> tuple[str, str]:
         return "differs", "its header and its pixels give different sizes"
     if (expected := reference(path)) is None:
         return "read, but not by OpenCV", ""
-    if expected.shape != picture.pixels.shape:
+    if expected.shape[:2] != picture.pixels.shape[:2]:
         return "differs", f"{picture.pixels.shape} against {expected.shape}"
     difference = np.abs(picture.pixels - expected.astype(np.float32)).mean()
     return ("agrees", "") if difference <= TOLERANCE else ("differs", f"by {difference:.1f}")

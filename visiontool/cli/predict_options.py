@@ -29,7 +29,7 @@ class PredictOptions:
     sources: Annotated[
         list[str] | None,
         Argument(
-            metavar="SOURCE...",
+            metavar="SOURCE",
             help="Images, videos, folders (recursive), or - for paths on standard input.",
             show_default=False,
         ),

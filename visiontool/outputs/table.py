@@ -32,7 +32,8 @@ class Tables(Lines):
             self._console.print(_title(record), soft_wrap=True)
             if not record.error:
                 self._console.print(Padding.indent(self._table(record), 2))
-        return capture.get().encode(self._console.encoding, "replace")
+        text = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+        return text.encode(self._console.encoding, "replace")
 
     def _table(self, record: Record) -> Table:
         table = Table.grid(padding=(0, 2))
