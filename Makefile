@@ -45,14 +45,14 @@ weights/coco-detect.safetensors: | weights/imagenet.safetensors
 	$(call TRAIN,detect) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 9 --views 3
 
 weights/coco-tag.safetensors: | weights/imagenet.safetensors
-	$(call TRAIN,tag) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 6 --views 3 \
+	$(call TRAIN,tag) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 5 --views 3 \
 		--backbone detr-resnet50 --rate 0.002
 
 weights/coco-segment.safetensors: | weights/imagenet.safetensors
 	$(call TRAIN,segment) $(DATA)/coco/boxes_train.json $(DATA)/coco/masks_train.json $(DATA)/voc \
 		$(COCO) $(COCO) --images $(DATA)/voc/JPEGImages \
-		--size 640 --epochs 3 --views 1 --batch-size 16 --rate 0.002 --val-fraction 0.1
+		--size 640 --epochs 2 --views 1 --batch-size 16 --rate 0.002 --val-fraction 0.1
 
 weights/coco-pose.safetensors: | weights/coco-detect.safetensors
-	$(call TRAIN,pose) $(DATA)/coco/keypoints_train.json $(COCO) --epochs 8 --views 4 \
+	$(call TRAIN,pose) $(DATA)/coco/keypoints_train.json $(COCO) --epochs 6 --views 3 \
 		--val-fraction 0.04

@@ -28,6 +28,8 @@ class OpenVinoEngine:
         self.streams = 1 if single else cores
         self.workers = self.streams + 1  # one more, to decode while the others compute
         self.core = ov.Core()
+        # The bindings set this up on first use, and deadlock if two threads get there at once.
+        _ = ov.Tensor(ov.Type.u8, [1]).data
         self.config = {
             "INFERENCE_PRECISION_HINT": "f32",  # it would choose bf16, too coarse for coordinates
             "INFERENCE_NUM_THREADS": cores,
