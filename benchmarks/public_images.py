@@ -4,8 +4,8 @@
 
 Made for checkouts of recurser/exif-orientation-examples, lunapaint/pngsuite, ianare/exif-samples,
 link-u/avif-sample-images and tlnagy/exampletiffs. Lists every file on which the two do not agree.
-OpenCV ignores an AVIF's rotation and mirroring, and the range of a grey AVIF, so those files are
-compared with the image that they were made from: fox.png for fox.profile0.avif.
+OpenCV ignores an AVIF's rotation, mirroring and crop and the range of a grey one, and refuses
+those with transparency. They are compared with what they were made from: fox.png for fox.*.avif.
 """
 
 import re
@@ -24,15 +24,19 @@ TOLERANCE = 4  # mean difference, of 255: from rounding, colour upsampling and c
 
 def reference(path: Path) -> np.ndarray | None:
     """OpenCV's reading, upright and laid on white."""
-    if path.suffix == ".avif" and re.search("rotate|mirror|monochrome", path.name):
-        stem = ".".join([path.name.partition(".")[0], *re.findall(r"odd-\w+", path.name)])
+    if ".avif" in path.suffix and re.search("rotate|mirror|crop|monochrome|alpha", path.name):
+        name = re.sub(r"(-\d+bpc|\.).*", "", path.name)
+        stem = ".".join([name, *re.findall(r"odd-\w+|crop", path.name)])
         sources = filter(Path.exists, (path.with_name(f"{stem}.{x}") for x in ("png", "jpg")))
         if source := next(sources, None):
-            grey = "monochrome" in path.name
-            return np.atleast_3d(
-                cv2.imread(source, cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB)
-            )
+            return read_with_opencv(source, grey="monochrome" in path.name)
+    return read_with_opencv(path)
+
+
+def read_with_opencv(path: Path, grey: bool = False) -> np.ndarray | None:
     colour = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
+    if grey:
+        colour = cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY)[..., None]
     layers = cv2.imread(path, cv2.IMREAD_UNCHANGED)
     if colour is None or layers is None or layers.shape != (*colour.shape[:2], 4):
         return colour

@@ -8,6 +8,7 @@ import skimage.data
 import tifffile
 from PIL import Image
 
+from visiontool.core.avif import EarlyAvif
 from visiontool.core.errors import ImageError
 from visiontool.core.images import read_picture, read_size
 
@@ -108,6 +109,26 @@ def test_no_result_from_part_of_a_picture(tmp_path, format):
         (tmp_path / "a").write_bytes(whole.getvalue()[: int(whole.tell() * share)])
         with pytest.raises(ImageError):
             read_picture(tmp_path / "a")
+
+
+def test_an_avif_is_cropped_as_it_asks(tmp_path):
+    # Pillow writes no crop, so a colour profile of the same length is turned into one.
+    PHOTO.save(file := io.BytesIO(), "AVIF", icc_profile=bytes(28), quality=95, speed=10)
+    data = bytearray(file.getvalue())
+    start, links = data.index(b"colrprof"), data.index(b"ipma") + 15
+    data[start : start + 36] = b"clap" + struct.pack(">8i", 40, 1, 20, 1, -18, 1, 10, 1)
+    data[links + 3] |= 0x80  # the fourth property, which must be marked essential
+    (tmp_path / "a.avif").write_bytes(data)
+    assert read_size(tmp_path / "a.avif") == (40, 20)
+    assert difference(tmp_path / "a.avif", np.asarray(PHOTO)[32:52, 10:50]) < 4
+
+
+def test_ffmpeg_gives_an_avif_its_transparency():
+    layers = PHOTO.convert("RGBA")
+    layers.putalpha(PHOTO.convert("L"))
+    layers.save(file := io.BytesIO(), "AVIF", quality=95, speed=10)
+    read = EarlyAvif(io.BytesIO(file.getvalue())).convert("RGBA")
+    assert np.abs(np.asarray(read, float) - np.asarray(layers)).mean() < 4
 
 
 def test_each_failure_names_its_cause(tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from visiontool.core.avif import CroppedAvif, EarlyAvif, is_avif
 from visiontool.core.deep_images import DeepTiff, to_8_bits
 from visiontool.core.errors import ImageError
 
@@ -26,7 +27,9 @@ _SUFFIXES_BY_FORMAT = {
     "WEBP": ".webp",
     "TIFF": ".tif .tiff",
     DeepTiff.format: "",
+    CroppedAvif.format: "",
     "AVIF": ".avif .avifs",
+    EarlyAvif.format: "",
     "HEIF": ".heic .heif .hif",
     "JPEG2000": ".jp2 .j2k",
 }
@@ -45,6 +48,8 @@ _TURN_BY_ORIENTATION = {
 Image.init()  # now, because Pillow's own loading on demand is not safe among threads
 pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 Image.register_open(DeepTiff.format, DeepTiff, Image.OPEN["TIFF"][1])
+Image.register_open(CroppedAvif.format, CroppedAvif, is_avif)
+Image.register_open(EarlyAvif.format, EarlyAvif, is_avif)
 Image.MAX_IMAGE_PIXELS = None  # `max_pixels` takes the place of Pillow's lower limit
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")  # remarks on odd EXIF tags
 
@@ -113,7 +118,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             if not file.peek(1):
                 raise ImageError("the file is empty")
             with Image.open(file, formats=list(_SUFFIXES_BY_FORMAT)) as image:
-                kind = "TIFF" if isinstance(image, DeepTiff) else str(image.format)
+                kind = str(image.format).split()[-1]  # without our plugins' adjectives
                 yield image
     except ImageError:
         raise
