@@ -160,3 +160,10 @@ def test_drawing_elsewhere_in_a_used_folder_needs_no_overwrite(call, pets):
     call("detect pets/a.jpg --draw drawn")
     call("detect pets/b.png --draw drawn")
     assert sorted(contents("drawn")) == ["a.jpg", "b.png"]
+
+
+def test_has_counts_only_the_winner_of_classify(call, pets):
+    save_image(pets / "f.png", (255, 200, 0))  # a cat, and less surely a dog
+    command = "classify pets/f.png --format paths --has dog"
+    assert call(command).stdout == ""
+    assert call(command, "--threshold", 0.3).stdout == "pets/f.png\n"

@@ -1,5 +1,6 @@
 """The program: its commands, and how it ends."""
 
+import io
 import sys
 
 import typer
@@ -22,6 +23,8 @@ app.command()(doctor.doctor)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="visiontool")
     except UserError as error:

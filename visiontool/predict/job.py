@@ -48,7 +48,7 @@ class Job:
     ) -> None:
         self._predictor, self._inputs = predictor, inputs
         self._cards = {key: model.card for key, model in predictor.models.items()}
-        self._wanted = Wanted(has, list(self._cards.values()), predictor.settings.classes)
+        self._wanted = Wanted(has, self._cards, predictor.settings)
         self._destination = Destination(request, self._cards)
         self._gallery: gallery.Gallery | None = None
         # A folder of text may lie among the images, as labels often do.
@@ -97,10 +97,7 @@ class Job:
         """All that decides what the output holds, and so must be the same to resume it."""
         predictor, destination = self._predictor, self._destination
         settings = predictor.settings
-        digests = (
-            f"{key}={model.digest}" + (f"+{model.detector.digest}" if model.detector else "")
-            for key, model in predictor.models.items()
-        )
+        digests = (f"{key}={model.digest}" for key, model in predictor.models.items())
         return {
             "--model": " ".join(digests),
             "--threshold": settings.threshold,

@@ -1,11 +1,12 @@
 """--has: which images a run reports."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from visiontool.core.errors import UserError
 from visiontool.core.labels import match_labels, suggestion
 from visiontool.core.models import Card
 from visiontool.core.records import Record
+from visiontool.predict.analyzer import Settings
 
 
 def split_labels(text: str, cards: Iterable[Card]) -> list[str]:
@@ -18,7 +19,13 @@ def split_labels(text: str, cards: Iterable[Card]) -> list[str]:
 class Wanted:
     """Every one of `has` must be met, each by any of the labels that it lists."""
 
-    def __init__(self, has: Sequence[str], cards: Sequence[Card], classes: Sequence[str]) -> None:
+    def __init__(self, has: Sequence[str], by_key: Mapping[str, Card], settings: Settings) -> None:
+        cards, classes = list(by_key.values()), settings.classes
+        # Classify lists runners-up however unlikely: without a threshold, only its winner counts.
+        self._counted = {
+            key: 1 if card.task == "classify" and settings.threshold is None else None
+            for key, card in by_key.items()
+        }
         self.conditions = [
             sorted({label for name in split_labels(text, cards) for label in _find(name, cards)})
             for text in has
@@ -31,7 +38,8 @@ class Wanted:
 
     def __call__(self, record: Record) -> bool:
         """A failure is always wanted, since nobody knows what the image has."""
-        present = {finding.label for found in record.results.values() for finding in found}
+        counted = (found[: self._counted[key]] for key, found in record.results.items())
+        present = {finding.label for found in counted for finding in found}
         return bool(record.error) or not any(map(present.isdisjoint, self.conditions))
 
 
