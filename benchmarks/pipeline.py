@@ -15,11 +15,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from PIL import Image
 
 from visiontool.core.images import is_image_name, read_picture
 from visiontool.core.parallel import allowed_cores, ordered_map
+
+SMALL = ("--size", 256)  # for the long runs: quick, and leaves a leak less to hide behind
 
 
 def start(*arguments: object, stdout: int = subprocess.DEVNULL) -> subprocess.Popen:
@@ -44,17 +47,19 @@ def repeat(photos: list[Path], count: int, folder: Path) -> Path:
 
 
 def memory(photos: list[Path], work: Path, scale: float) -> None:
-    """Peak memory of `detect` on 1,000 and 10,000 images, and of `run` on 1,000."""
+    """Peak memory of `detect` on 1,000 and 10,000 images, and of `run` on the photos."""
     few, many = (max(2, round(count * scale)) for count in (1_000, 10_000))
     # The same photos in both, so that neither meets a shape of image that the other does not.
     folders = {n: repeat(photos[:few], n, work / f"{n}") for n in (few, many)}
     peaks = []
-    for command, count in ("detect", few), ("detect", many), ("run", few):
-        finish(start(command, *photos[:2]))  # a first run converts the networks
-        output = work / f"{command}-{count}.jsonl"
-        peaks.append(finish(start(command, folders[count], "--output", output)))
-        print(f"{command}, {count:,} images: {peaks[-1]:.0f} MB")
+    finish(start("detect", *photos[:2]))  # a first run converts the networks
+    for count, folder in folders.items():
+        peaks.append(finish(start("detect", folder, *SMALL, "--output", work / f"{count}.jsonl")))
+        print(f"detect, {count:,} images: {peaks[-1]:.0f} MB")
     print(f"growth from {few:,} to {many:,} images: {peaks[1] / peaks[0] - 1:+.1%}")
+    with mock.patch.dict(os.environ, VISIONTOOL_CACHE=str(work / "cache")):
+        print(f"run, compiling its networks: {finish(start('run', *photos[:2])):.0f} MB")
+        print(f"run, {len(photos[:few])} images: {finish(start('run', *photos[:few])):.0f} MB")
 
 
 def classify_rate(folder: Path) -> float:
@@ -91,17 +96,17 @@ def kills(photos: list[Path], work: Path, scale: float) -> None:
     count, times = max(60, round(600 * scale)), max(2, round(20 * scale))
     folder = repeat(photos, count, work / "photos")
     unbroken, resumed = work / "unbroken.jsonl", work / "resumed.jsonl"
-    finish(start("detect", folder, "--output", unbroken))
+    finish(start("detect", folder, *SMALL, "--output", unbroken))
     chance, killed = random.Random(), 0
     # Each kill falls at a random moment after the output has reached a random size.
     for size in sorted(chance.sample(range(int(0.8 * unbroken.stat().st_size)), times)):
-        process = start("detect", folder, "--output", resumed, "--resume")
+        process = start("detect", folder, *SMALL, "--output", resumed, "--resume")
         while process.poll() is None and not (resumed.exists() and resumed.stat().st_size >= size):
             time.sleep(0.005)
         time.sleep(chance.uniform(0, 0.2))
         process.kill()
         killed += process.wait() == -signal.SIGKILL
-    finish(start("detect", folder, "--output", resumed, "--resume"))
+    finish(start("detect", folder, *SMALL, "--output", resumed, "--resume"))
     same = resumed.read_bytes() == unbroken.read_bytes()
     print(f"{count} images, killed {killed} times: {'the same' if same else 'DIFFERENT'} bytes")
 

@@ -13,9 +13,9 @@ from visiontool.core.masks import encode_class_map
 from visiontool.core.models import Card
 from visiontool.core.records import Finding
 from visiontool.outputs.draw import draw
-from visiontool.outputs.draw_canvas import Canvas, overlap
-from visiontool.outputs.draw_colours import colour_of
-from visiontool.outputs.draw_shapes import LEFT, RIGHT
+from visiontool.outputs.draw.canvas import Canvas, overlap
+from visiontool.outputs.draw.colours import colour_of
+from visiontool.outputs.draw.shapes import LEFT, RIGHT
 
 GREY = 100
 JOINTS = ["left_hip", "left_knee", "right_hip", "right_knee"]
@@ -182,7 +182,7 @@ def test_every_script_has_its_own_letters(words):
 
 
 def test_colours_are_the_same_in_another_process():
-    code = "from visiontool.outputs.draw_colours import colour_of; print(colour_of('scratch'))"
+    code = "from visiontool.outputs.draw.colours import colour_of; print(colour_of('scratch'))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == str(
         colour_of("scratch")
     )

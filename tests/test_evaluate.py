@@ -17,7 +17,7 @@ from visiontool.datasets.samples import Dataset, Sample
 from visiontool.evaluate.pairing import pair_paths
 from visiontool.evaluate.report import write_report
 from visiontool.evaluate.runner import Trial, try_file
-from visiontool.outputs.chart import line_chart
+from visiontool.outputs.pages.chart import line_chart
 
 HEADLINES = {"classify": "top1", "tag": "mAP", "detect": "AP", "segment": "mIoU", "pose": "AP"}
 CLASSES = {0: "<b>cat", 9_000_000_000: "[bold]dog"}

@@ -8,8 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from visiontool.core.images import Picture
 from visiontool.core.records import Finding, Record
-from visiontool.outputs import gallery
-from visiontool.outputs.gallery import Gallery, tile
+from visiontool.outputs.pages import gallery
+from visiontool.outputs.pages.gallery import Gallery, tile
 
 MARKUP = '</script><!--<b>"&amp;猫'
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from visiontool.core.errors import UserError
-from visiontool.datasets import coco, folders, masks, tables, voc, yolo
 from visiontool.datasets.files import split_called
+from visiontool.datasets.formats import coco, folders, masks, tables, voc, yolo
 from visiontool.datasets.reading import WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset
 

@@ -11,9 +11,9 @@ import numpy as np
 import yaml
 
 from visiontool.core.masks import decode_mask
+from visiontool.datasets.formats.voc import CORNERS
 from visiontool.datasets.samples import Sample, Shape
 from visiontool.datasets.shapes import Outline, rectangle
-from visiontool.datasets.voc import CORNERS
 
 Id = int | str
 

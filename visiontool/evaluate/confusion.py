@@ -3,7 +3,7 @@
 from collections import Counter
 from enum import Enum
 
-from visiontool.outputs.page import escape
+from visiontool.outputs.pages.page import escape
 from visiontool.tasks.scoring import Confusion, Scores
 
 _MOST_CLASSES = 22

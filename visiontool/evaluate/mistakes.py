@@ -14,7 +14,7 @@ from visiontool.datasets.findings import findings_of
 from visiontool.datasets.samples import Sample
 from visiontool.evaluate.runner import Trial
 from visiontool.outputs.draw import draw
-from visiontool.outputs.page import data_uri, escape
+from visiontool.outputs.pages.page import data_uri, escape
 from visiontool.tasks.scoring import Scores, class_indices
 
 _MOST_IMAGES = 18

@@ -16,8 +16,8 @@ from visiontool.evaluate.tables import (
     remarks,
     weakest_first,
 )
-from visiontool.outputs.chart import line_chart
-from visiontool.outputs.page import escape, page_start
+from visiontool.outputs.pages.chart import line_chart
+from visiontool.outputs.pages.page import escape, page_start
 from visiontool.tasks.scoring import Scores, curve_of
 
 _CURVES_A_CHART = 9

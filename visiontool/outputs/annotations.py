@@ -17,7 +17,7 @@ from visiontool.datasets import writing
 from visiontool.datasets.keypoints import flip_order_of
 from visiontool.datasets.samples import Sample, Shape
 from visiontool.datasets.shapes import area_of, box_around
-from visiontool.outputs.draw_colours import colour_of
+from visiontool.outputs.draw.colours import colour_of
 from visiontool.outputs.folders import encode_picture
 from visiontool.outputs.writers import NamedRecords
 

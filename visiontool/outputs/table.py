@@ -12,7 +12,7 @@ from rich.text import Text
 from visiontool.core.console import printable
 from visiontool.core.models import Card
 from visiontool.core.records import Finding, Record
-from visiontool.outputs.draw_colours import colour_of
+from visiontool.outputs.draw.colours import colour_of
 from visiontool.outputs.lines import Lines
 
 _BAR = 12  # characters for a score of 1

@@ -13,11 +13,11 @@ from visiontool.core.errors import ImageError, UserError
 from visiontool.core.images import Picture
 from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Record
-from visiontool.outputs import gallery
 from visiontool.outputs.destination import Destination, Request
 from visiontool.outputs.draw import draw
 from visiontool.outputs.folders import Folder, check_replaceable, encode_picture, save
 from visiontool.outputs.ledger import Ledger, identity
+from visiontool.outputs.pages import gallery
 from visiontool.outputs.writers import Writer
 from visiontool.predict.inputs import Inputs
 from visiontool.predict.predictor import Predictor

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from visiontool.core.console import notice, track
+from visiontool.core.errors import ImageError, UserError
 from visiontool.core.files import atomic, cache_dir, digest_of, trim
 from visiontool.core.images import Picture, read_picture
 from visiontool.core.parallel import ordered_map
@@ -50,7 +51,10 @@ def content_digest(path: Path) -> str:
 
 @lru_cache(maxsize=4)  # an image's views come one after another
 def _picture(path: Path, side: int) -> Picture:
-    return read_picture(path, side)
+    try:
+        return read_picture(path, side)
+    except ImageError as error:
+        raise UserError(f"{path}: {error}.") from error
 
 
 def pixels_of(example: Example) -> np.ndarray:

@@ -14,7 +14,7 @@ from torch.optim import Optimizer
 from visiontool.core.errors import UserError
 from visiontool.core.files import atomic
 from visiontool.nets.trunk import under
-from visiontool.outputs.chart import line_chart
+from visiontool.outputs.pages.chart import line_chart
 
 
 @dataclass

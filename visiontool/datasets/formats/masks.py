@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from visiontool.datasets.assembly import dataset_of
-from visiontool.datasets.class_maps import add_class_maps
 from visiontool.datasets.files import child, images_under, split_folders, split_within, subfolders
-from visiontool.datasets.legend import find_legend
+from visiontool.datasets.formats.class_maps import add_class_maps
+from visiontool.datasets.formats.legend import find_legend
 from visiontool.datasets.photos import measure
 from visiontool.datasets.reading import WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset, Sample

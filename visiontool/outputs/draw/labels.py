@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from visiontool.core.records import Finding, Results
-from visiontool.outputs.draw_canvas import Canvas, Rect, area, crop, overlap
-from visiontool.outputs.draw_colours import INK, WHITE, Colour, colour_of, text_colour_on
+from visiontool.outputs.draw.canvas import Canvas, Rect, area, crop, overlap
+from visiontool.outputs.draw.colours import INK, WHITE, Colour, colour_of, text_colour_on
 
 _CHIPS_SHARE = 0.25  # of the picture's area, after which nothing more is named
 _REPEATS_SHARE = 0.1  # and after which no class is named again

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from visiontool.core.console import printable
-from visiontool.outputs.draw_colours import Colour
+from visiontool.outputs.draw.colours import Colour
 
 _WEIGHT = 600
 _LONGEST = 40  # characters

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from visiontool.core.console import notice
 from visiontool.core.masks import BACKGROUND, IGNORE
 from visiontool.datasets.assembly import is_background
-from visiontool.datasets.legend import Colour, Legend, voc_colour
+from visiontool.datasets.formats.legend import Colour, Legend, voc_colour
 from visiontool.datasets.photos import Size, each_file
 from visiontool.datasets.reading import Reading
 from visiontool.datasets.samples import Sample

@@ -16,13 +16,13 @@ from visiontool.datasets.assembly import (
     with_classes,
     with_samples,
 )
-from visiontool.datasets.class_maps import add_class_maps
-from visiontool.datasets.legend import Legend, find_legend
+from visiontool.datasets.formats.class_maps import add_class_maps
+from visiontool.datasets.formats.legend import Legend, find_legend
+from visiontool.datasets.formats.voc_tree import Listing, Tree, everything, split_lists
 from visiontool.datasets.photos import Size, measure
 from visiontool.datasets.reading import WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.datasets.shapes import area_of
-from visiontool.datasets.voc_tree import Listing, Tree, everything, split_lists
 
 VOC_CLASSES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse "

@@ -11,8 +11,8 @@ from pycocotools import mask as coco_mask
 from visiontool.core.masks import decode_mask
 from visiontool.core.models import Card
 from visiontool.core.records import Keypoint, Rle
-from visiontool.outputs.draw_canvas import Canvas, Rect, crop
-from visiontool.outputs.draw_colours import INK, WHITE, Colour
+from visiontool.outputs.draw.canvas import Canvas, Rect, crop
+from visiontool.outputs.draw.colours import INK, WHITE, Colour
 
 LEFT = (40, 230, 255)
 RIGHT = (255, 170, 30)

@@ -10,14 +10,10 @@ import numpy as np
 
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
-from visiontool.datasets import files, legend
+from visiontool.datasets import files
 from visiontool.datasets.assembly import dataset_of, finish_objects, sample_of, with_samples
-from visiontool.datasets.keypoints import flip_order_of, numbered_keypoints
-from visiontool.datasets.photos import Size, measure
-from visiontool.datasets.reading import Reading, Splits
-from visiontool.datasets.samples import Dataset, Shape
-from visiontool.datasets.shapes import area_of, box_around
-from visiontool.datasets.yolo_layout import (
+from visiontool.datasets.formats import legend
+from visiontool.datasets.formats.yolo_layout import (
     Config,
     find_config,
     found_sources,
@@ -26,6 +22,11 @@ from visiontool.datasets.yolo_layout import (
     read_config,
     stated_sources,
 )
+from visiontool.datasets.keypoints import flip_order_of, numbered_keypoints
+from visiontool.datasets.photos import Size, measure
+from visiontool.datasets.reading import Reading, Splits
+from visiontool.datasets.samples import Dataset, Shape
+from visiontool.datasets.shapes import area_of, box_around
 
 _LABEL_LINE = re.compile(rb"^\W*\d[\d.]*([ \t,;]+[-\d.e]+){4}", re.MULTILINE)
 _MOST_CLASSES = 30_000  # a class map holds 16 bits

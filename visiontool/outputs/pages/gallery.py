@@ -15,8 +15,8 @@ from visiontool.core.images import Picture
 from visiontool.core.models import Card
 from visiontool.core.records import Record
 from visiontool.outputs.draw import draw, is_located
-from visiontool.outputs.draw_colours import colour_of
-from visiontool.outputs.page import data_uri, escape, page_start
+from visiontool.outputs.draw.colours import colour_of
+from visiontool.outputs.pages.page import data_uri, escape, page_start
 
 # A browser holds the whole file in memory, so its size must have a bound.
 MAX_IMAGES = 20_000

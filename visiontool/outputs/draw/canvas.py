@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from visiontool.core.images import Picture
 from visiontool.core.records import Box
-from visiontool.outputs import draw_text
-from visiontool.outputs.draw_colours import Colour
+from visiontool.outputs.draw.colours import Colour
+from visiontool.outputs.draw.text import shorten, width_of, write
 
 Rect = tuple[int, int, int, int]  # left, top, right, bottom in canvas pixels; the last two excluded
 
@@ -67,13 +67,13 @@ class Canvas:
     def write(self, text: str, left: int, top: int, colour: Colour) -> None:
         """Text in the middle of the line that starts at `top`."""
         baseline = top + round(self.line_height / 2 + 0.34 * self.text_size)
-        draw_text.write(self.pixels, text, left, baseline, self.text_size, colour)
+        write(self.pixels, text, left, baseline, self.text_size, colour)
 
     def width_of(self, text: str) -> int:
-        return draw_text.width_of(text, self.text_size)
+        return width_of(text, self.text_size)
 
     def shorten(self, text: str, width: int) -> str:
-        return draw_text.shorten(text, self.text_size, width)
+        return shorten(text, self.text_size, width)
 
 
 def crop(pixels: np.ndarray, rect: Rect) -> np.ndarray:

@@ -7,10 +7,10 @@ import numpy as np
 from visiontool.core.images import Picture
 from visiontool.core.models import Card
 from visiontool.core.records import Finding, Results
-from visiontool.outputs.draw_canvas import Canvas, area, overlap
-from visiontool.outputs.draw_colours import colour_of
-from visiontool.outputs.draw_labels import Target, draw_chips, draw_panel
-from visiontool.outputs.draw_shapes import draw_mask, draw_skeleton
+from visiontool.outputs.draw.canvas import Canvas, area, overlap
+from visiontool.outputs.draw.colours import colour_of
+from visiontool.outputs.draw.labels import Target, draw_chips, draw_panel
+from visiontool.outputs.draw.shapes import draw_mask, draw_skeleton
 
 _SAME_OBJECT = 0.7  # intersection over union
 

@@ -12,10 +12,10 @@ from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.core.masks import decode_mask
 from visiontool.datasets.assembly import dataset_of, finish_objects, sample_of, with_classes
-from visiontool.datasets.coco_shapes import Entry, shape_of
 from visiontool.datasets.files import read_text, written_path
+from visiontool.datasets.formats.coco_shapes import Entry, shape_of
+from visiontool.datasets.formats.locate import image_paths, label_files, only_file
 from visiontool.datasets.keypoints import flip_order_of, numbered_keypoints
-from visiontool.datasets.locate import image_paths, label_files, only_file
 from visiontool.datasets.photos import measure
 from visiontool.datasets.reading import Reading, Splits
 from visiontool.datasets.samples import Dataset

@@ -9,11 +9,11 @@ from visiontool.core.errors import UserError
 from visiontool.core.images import is_image_name
 from visiontool.datasets.assembly import dataset_of
 from visiontool.datasets.files import split_called, written_path
-from visiontool.datasets.locate import image_paths, label_files, only_file
+from visiontool.datasets.formats.locate import image_paths, label_files, only_file
+from visiontool.datasets.formats.table_file import Table, read_table
 from visiontool.datasets.photos import measure
 from visiontool.datasets.reading import WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset, Sample
-from visiontool.datasets.table_file import Table, read_table
 
 _LABEL_TITLES = re.compile(r"(label|tag|genre|target)s?|class(es)?|category|categories")
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n", "")
