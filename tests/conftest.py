@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,9 @@ from pathlib import Path
 
 import pytest
 import skimage.data
+
+# Compiled networks are kept from one test run to the next, but apart from the user's own.
+os.environ.setdefault("VISIONTOOL_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "own"))
 
 SAMPLES = Path(skimage.data.data_dir)
 

@@ -15,8 +15,14 @@ from typer.testing import CliRunner
 from visiontool import Predictor, UserError
 from visiontool.cli.app import app
 from visiontool.core.models import load_model
+from visiontool.datasets.samples import Dataset
+from visiontool.nets import backbones
+from visiontool.nets.trunk import load_trunk
+from visiontool.tasks import TASKS
 from visiontool.tasks.classify import training as classify_training
 from visiontool.train import features, run
+from visiontool.train.data import Source, gather
+from visiontool.train.examples import Viewer, can_flip
 from visiontool.train.journal import Journal
 
 IMAGENET = ("--backbone", "imagenet-resnet50")
@@ -83,7 +89,7 @@ def test_an_unfrozen_model_runs_on_both_engines(toys, tmp_path):
     options = "--unfreeze", "--epochs", 3, "--size", 96, "--batch-size", 8
     model, _ = train("classify", toys / "kinds", tmp_path / "tuned.safetensors", *options)
     name = "resnet.stages.c5.2.widen.weight"
-    pretrained = run.load_trunk(next(iter(classify_training.RECIPE.sizes))).state_dict()[name]
+    pretrained = load_trunk(backbones.IMAGENET).state_dict()[name]
     assert not np.array_equal(model.tensors("trunk")[name], pretrained.half().numpy())
 
     fast, exact = (
@@ -175,3 +181,28 @@ def test_wrong_calls_are_refused_before_any_work(cli, toys, tmp_path):
     assert taken.read_text() == "precious"
     refusal = cli("train", "detect", toys / "kinds", "-o", tmp_path / "m", status=2)
     assert "needs boxes" in refusal.stderr
+    (strangers := tmp_path / "strangers").mkdir()
+    for name in CLASSES:
+        (strangers / f"{name}s").symlink_to(toys / "kinds" / name)
+    options = "-o", tmp_path / "m", "--val", strangers
+    assert "matched by name" in cli("train", "tag", toys / "kinds", *options, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("classes", "allowed"),
+    [(["TurnLeft", "TurnRight"], False), (["left hand", "right_hand"], False), (["upright"], True)],
+)
+def test_classes_that_tell_left_from_right_are_never_mirrored(classes, allowed):
+    assert can_flip(TASKS["classify"], Dataset("", classes, [], frozenset())) == allowed
+
+
+def test_a_mirrored_view_swaps_left_and_right(toys, tmp_path):
+    text = (toys / "objects.json").read_text()
+    (data := tmp_path / "paired.json").write_text(text.replace('"head", "tail"', '"left", "right"'))
+    gathered = gather("pose", [Source(data, toys / "images")], None, 0.2, 0, 255)
+    viewer = Viewer(TASKS["pose"], gathered, 128, True, 0)
+    pairs = list(zip(viewer.training(0), viewer.training(1), strict=True))
+    assert {varied.view.flipped for _, varied in pairs} == {False, True}
+    for plain, varied in pairs:
+        order = [1, 0] if varied.view.flipped else [0, 1]
+        assert np.array_equal(varied.shape.keypoints, plain.shape.keypoints[order])

@@ -1,9 +1,7 @@
 """`visiontool doctor`."""
 
 import platform
-from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
 
 from visiontool.cli.facts import print_rows
 from visiontool.cli.options import Device, Precision
@@ -18,7 +16,7 @@ _WHY = {
 
 def doctor(device: Device = "auto", precision: Precision = "auto") -> None:
     """Show the device, engine, precision and caches in use, and why."""
-    from visiontool.core.files import cache_dir
+    from visiontool.core.files import bytes_in, cache_dir
     from visiontool.core.parallel import allowed_cores
     from visiontool.engines import choose_device, cuda_devices, open_engine
     from visiontool.nets.backbones import BACKBONES
@@ -30,18 +28,10 @@ def doctor(device: Device = "auto", precision: Precision = "auto") -> None:
         ["engine", engine.description],
         ["precision", f"{engine.precision}: {_WHY[engine.precision]}"],
         ["cores", f"{allowed_cores()} allowed; {engine.workers} images in flight"],
-        ["compiled networks", _usage(cache_dir() / "compiled")],
-        ["training features", _usage(cache_dir() / "features")],
     ]
+    for folder in cache_dir() / "compiled", cache_dir() / "features":
+        rows.append([f"{folder.name} cache", f"{bytes_in(folder) / 1e6:,.0f} MB in {folder}"])
     for backbone in BACKBONES.values():
         rows.append([backbone.name, str(backbone.downloaded() or "downloads on first use")])
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     print_rows([*rows, ["versions", f"Python {platform.python_version()}, {libraries}"]])
-
-
-def _usage(folder: Path) -> str:
-    size = 0
-    for file in folder.glob("*"):
-        with suppress(FileNotFoundError):  # a run may be at work in it
-            size += file.stat().st_size
-    return f"{size / 1e6:,.0f} MB in {folder}"

@@ -81,6 +81,10 @@ def train(
     folders: list[Path | None] = list(images) if images else [None]
     if len(folders) not in (1, len(data)):
         raise UserError("Give --images once for all the data sets, or once for each.")
+    if val_images and not val:
+        raise UserError("--val-images says where the images of --val are: give that too.")
+    if size and size < 64:
+        raise UserError("To train, --size must be at least 64.")
     sources = [Source(path, folders[i % len(folders)]) for i, path in enumerate(data)]
     options = Options(
         start, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,

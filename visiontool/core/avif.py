@@ -39,11 +39,11 @@ class CroppedAvif(ImageFile.ImageFile):
         self._mode, self.info = whole.mode, whole.info
         left = math.ceil(dx + (whole.width - width) / 2)
         top = math.ceil(dy + (whole.height - height) / 2)
-        self._crop = left, top, left + self.width, top + self.height
+        self._aperture = left, top, left + self.width, top + self.height
 
     def load(self) -> Any:
         if self._whole:
-            self.im, self._whole = self._whole.crop(self._crop).im, None
+            self.im, self._whole = self._whole.crop(self._aperture).im, None
         return Image.Image.load(self)
 
 

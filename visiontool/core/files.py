@@ -56,13 +56,19 @@ def digest_of(*parts: str | bytes | memoryview) -> str:
     return digest.hexdigest()[:24]
 
 
+def bytes_in(folder: Path) -> int:
+    return sum(status.st_size for status, _ in _listing(folder))
+
+
 def trim(folder: Path, limit: int) -> None:
     """Delete a cache's least recently touched files until the rest fit in `limit` bytes."""
-    files = []
-    for path in folder.glob("*"):
-        with suppress(FileNotFoundError):  # another run may be trimming too
-            files.append((path.stat(), path))
-    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+    for status, path in sorted(_listing(folder), key=lambda file: -file[0].st_mtime):
         limit -= status.st_size
         if limit < 0:
             path.unlink(missing_ok=True)
+
+
+def _listing(folder: Path) -> Iterator[tuple[os.stat_result, Path]]:
+    for path in folder.glob("*"):
+        with suppress(FileNotFoundError):  # another run may be at work in it
+            yield path.stat(), path

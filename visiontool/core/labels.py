@@ -13,6 +13,11 @@ def _plain(name: str) -> str:
     return _SYNONYMS.get(squeezed, squeezed)
 
 
+def words_of(name: str) -> tuple[str, ...]:
+    """`left_eye`, `LeftEye` and `Left eye` all have the words left and eye."""
+    return tuple(map(str.lower, re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", name)))
+
+
 def match_labels(names: Iterable[str], labels: Sequence[str]) -> list[int | None]:
     """The position of each name among `labels`: as written, or else however it is spelled."""
     exact = {label: index for index, label in enumerate(labels)}

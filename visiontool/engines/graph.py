@@ -45,6 +45,7 @@ class Graph(nn.Module):
         for name in self.exposed:
             maps = features[name].permute(0, 2, 3, 1).float()
             if name in self.trunk.projections:
+                outputs[f"{name}.mean"] = maps.mean((1, 2, 3))  # bytes would hide an overflow
                 maps = (maps * (FEATURE_STEPS / FEATURE_LIMIT)).round().to(torch.int8)
             outputs[name] = maps
         return outputs

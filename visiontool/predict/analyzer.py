@@ -123,9 +123,10 @@ class Analyzer:
         assert model.detector
         own = match_labels(model.detector.card.labels, model.card.labels)
         classes = np.array([i is not None and self._classes[key][i] for i in own])
-        found = TASKS["detect"].read(
-            boxes, replace(query, card=model.detector.card, classes=classes)
-        )
+        # The final score is a geometric mean with this one, so no lower box could reach it.
+        least = query.threshold**2
+        wanted = replace(query, card=model.detector.card, classes=classes, threshold=least)
+        found = TASKS["detect"].read(boxes, wanted)
         crops = self._crop_passes[key](picture, [subject.box for subject in found if subject.box])
         return [
             finding

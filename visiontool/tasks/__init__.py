@@ -13,6 +13,6 @@ TASKS = {
         Task("tag", "coco-tag", read_labels, 0.0),
         Task("detect", "coco-detect", read_boxes, 0.01),
         Task("segment", "coco-segment", read_masks, None),
-        Task("pose", "coco-pose", read_skeleton, 0.1, View.of_object, on_objects=True),
+        Task("pose", "coco-pose", read_skeleton, 0.3, View.of_object, on_objects=True),
     )
 }

@@ -12,6 +12,7 @@ from visiontool.core.labels import match_labels
 from visiontool.datasets import hold_out, read_dataset, read_training
 from visiontool.datasets.assembly import all_classes, merge, with_classes
 from visiontool.datasets.samples import Dataset, Sample
+from visiontool.evaluate.classes import check_known
 
 MOST_HELD_OUT = 400  # images: more would slow each validation and say little more
 
@@ -48,7 +49,8 @@ def gather(
         if val and not val_source:
             vals.append(val)
         elif task in train.tasks and not val_source:
-            fraction = min(val_fraction, MOST_HELD_OUT / len(train.samples))
+            scorable = sum(bool(s.class_map) for s in train.samples) or len(train.samples)
+            fraction = min(val_fraction, MOST_HELD_OUT / scorable)
             vals.append(hold_out(train, fraction, seed)[1])
             notice(f"Holding out {len(vals[-1].samples):,} images of {source.path} to validate on.")
     if val_source:
@@ -65,6 +67,8 @@ def gather(
     train, val = merge(trains), merge(vals)
     if task == "pose" and train.keypoints != val.keypoints:
         raise UserError(f"{train.name} and {val.name} have different keypoints.")
+    if val_source:
+        check_known("classes", val.classes, train.classes, train.name)
     val = with_classes(val, all_classes([train, val]))
     kept = _without(train.samples, val.samples)
     if not kept:

@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from visiontool.core.geometry import View, centred
 from visiontool.core.images import Picture
+from visiontool.core.labels import words_of
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.tasks.head import Example
 from visiontool.tasks.task import Task
@@ -30,7 +30,7 @@ def useful_size(size: int, side: float) -> int:
 def can_flip(task: Task, dataset: Dataset) -> bool:
     if task.on_objects:
         return dataset.flip_order is not None
-    words = {word for name in dataset.classes for word in re.findall("[a-z]+", name.lower())}
+    words = {word for name in dataset.classes for word in words_of(name)}
     return not {"left", "right"} <= words
 
 
@@ -54,8 +54,11 @@ class Viewer:
     def training(self, turn: int) -> list[Example]:
         """Each subject's view of this number: the plain one first, then random ones."""
         samples, examples = self.data.train.samples, []
-        for sample, repeats in zip(samples, self.task.recipe.repeats(samples), strict=True):
-            size = useful_size(self.size, max(sample.width, sample.height))
+        # Images much smaller than the set's large ones are shown smaller, which saves time.
+        sizes = np.array([useful_size(self.size, max(s.width, s.height)) for s in samples])
+        sizes = (sizes * self.size / np.quantile(sizes, 0.9)).clip(max=self.size).astype(int)
+        plan = zip(samples, sizes.tolist(), self.task.recipe.repeats(samples), strict=True)
+        for sample, size, repeats in plan:
             for position, shape in enumerate(self._subjects(sample)):
                 view = self._frame(sample, shape, size)
                 plain = Example(sample, view, self.data.labelled[sample.path], shape)

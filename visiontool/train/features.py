@@ -18,7 +18,7 @@ from torch import Tensor
 
 from visiontool.core.console import notice, track
 from visiontool.core.errors import ImageError, UserError
-from visiontool.core.files import atomic, cache_dir, digest_of, trim
+from visiontool.core.files import atomic, bytes_in, cache_dir, digest_of, trim
 from visiontool.core.images import Picture, read_picture
 from visiontool.core.parallel import ordered_map
 from visiontool.engines.network import FEATURE_STEPS, Engine, Network, Runner
@@ -75,7 +75,7 @@ class CachedFeatures:
         self.engine, self.network = engine, Network(backbone, levels=levels)
         self.folder = cache_dir() / "features"
         self.folder.mkdir(exist_ok=True)
-        held = sum(entry.stat().st_size for entry in os.scandir(self.folder))
+        held = bytes_in(self.folder)
         self.limit = int(min(limit_gb * 1e9, 0.8 * (shutil.disk_usage(self.folder).free + held)))
         self.room, self.warned = self.limit, False
         self.kept: set[str] = set()
@@ -144,7 +144,7 @@ class CachedFeatures:
             for level, path in self._files(example).items():
                 with atomic(path) as scratch, scratch.open("wb") as file:
                     np.save(file, maps[level])
-        return maps
+        return {level: maps[level] for level in self.network.levels}
 
     def _read(self, example: Example) -> dict[str, np.ndarray]:
         with suppress(OSError, ValueError, EOFError):  # never kept, trimmed since, or cut short
@@ -152,7 +152,8 @@ class CachedFeatures:
         return self._compute(example)
 
     def load(self, examples: Sequence[Example]) -> Loaded:
-        each = [self._read(example) for example in examples]
+        workers = self.engine.workers if self.room < 0 else 1
+        each = list(ordered_map(self._read, examples, workers))
         return {name: torch.from_numpy(np.stack([x[name] for x in each])) for name in each[0]}
 
     def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features:

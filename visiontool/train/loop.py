@@ -29,6 +29,7 @@ WARM_UP = 0.03  # of the schedule; the rate then holds, and falls to nothing ove
 COOL_DOWN = 0.7
 VALIDATIONS = 10  # a run, at most
 FEATURE_SHARE = 0.5  # of a time budget: no more features are computed after it
+STEP_SHARE = 0.4  # the steps get this much, however long the rest has taken
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Trainer:
             epoch = len(progress.epochs) + 1
             fresh = self.viewer.training((epoch - 1) % schedule.views)
             fresh = self.source.prepare(fresh, features_deadline)
+            if not examples:
+                deadline = max(deadline, time.monotonic() + STEP_SHARE * budget)
             examples = max(fresh, examples, key=len)  # out of time, the last views serve again
             row: dict = {"epoch": epoch, "losses": self._epoch(epoch, examples, progress, deadline)}
             summary = ", ".join(f"{name} {value:.3f}" for name, value in row["losses"].items())

@@ -15,7 +15,7 @@ from visiontool.datasets.assembly import dataset_of, finish_objects, sample_of, 
 from visiontool.datasets.files import read_text, written_path
 from visiontool.datasets.formats.coco_shapes import Entry, shape_of
 from visiontool.datasets.formats.locate import image_paths, label_files, only_file
-from visiontool.datasets.keypoints import flip_order_of, numbered_keypoints
+from visiontool.datasets.keypoints import distinct_keypoints, flip_order_of, numbered_keypoints
 from visiontool.datasets.photos import measure
 from visiontool.datasets.reading import Reading, Splits
 from visiontool.datasets.samples import Dataset
@@ -168,7 +168,7 @@ def _skeleton(
         if entry.get("keypoints")
     }
     named = {
-        label: [str(name) for name in category.get("keypoints") or []]
+        label: distinct_keypoints(category.get("keypoints") or [])
         or numbered_keypoints(counts.get(_key(category["id"]), 0), [str(category["name"])])
         for label, category in enumerate(categories)
     }

@@ -22,7 +22,7 @@ from visiontool.datasets.formats.yolo_layout import (
     read_config,
     stated_sources,
 )
-from visiontool.datasets.keypoints import flip_order_of, numbered_keypoints
+from visiontool.datasets.keypoints import distinct_keypoints, flip_order_of, numbered_keypoints
 from visiontool.datasets.photos import Size, measure
 from visiontool.datasets.reading import Reading, Splits
 from visiontool.datasets.samples import Dataset, Shape
@@ -86,7 +86,7 @@ def _describe(path: Path, config: Config, homes: list[Path]) -> tuple[Dataset, i
     if columns not in (2, 3):
         raise ValueError("`kpt_shape` should end in 2 or 3")
     named = config.get("kpt_names") or numbered_keypoints(points, classes)
-    keypoints = list(map(str, next(iter(named.values())) if isinstance(named, dict) else named))
+    keypoints = distinct_keypoints(next(iter(named.values())) if isinstance(named, dict) else named)
     if len(keypoints) != points:
         raise ValueError(f"`kpt_names` should list {points} names")
     flip_order = list(map(int, config.get("flip_idx", ()))) or flip_order_of(keypoints)

@@ -9,12 +9,11 @@ from pycocotools.cocoeval import Params
 from visiontool.core.errors import UserError
 from visiontool.core.labels import match_labels
 from visiontool.core.records import Finding
+from visiontool.datasets.keypoints import COCO_KEYPOINTS
 from visiontool.datasets.samples import Dataset, Shape
 from visiontool.tasks.coco_metric import Annotation, box_fields, coco_scores
 from visiontool.tasks.scoring import Scores
 
-_PAIRED = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
-COCO_KEYPOINTS = ["nose", *(f"{side}_{part}" for part in _PAIRED for side in ("left", "right"))]
 DEFAULT_SIGMA = 0.05
 _FAR = 1e9  # where a keypoint that was not predicted lies
 

@@ -5,7 +5,10 @@ a mask the set has one member. Under boxes alone it is their classes and the bac
 box must also be filled from side to side.
 """
 
-from collections.abc import Sequence
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -21,10 +24,18 @@ from visiontool.tasks.segment.metric import score
 from visiontool.tasks.targets import visible_boxes
 
 STRIDE = 4
+MASK_SIDE = 1024
 POINTS = 1536  # cells a view
 LATTICE = 12  # cells along each side of a box
 LEAST_FILL = 0.3  # the share of its box that an object covers at least
 MASK_SHARE = 0.3  # of an epoch, where most images have only boxes
+
+
+@cache
+def _packed_map(class_map: Callable[[], np.ndarray], step: int) -> tuple[bytes, tuple[int, ...]]:
+    """Every `step`th pixel, in a few kilobytes: a large mask is too slow to decode each epoch."""
+    reduced = class_map()[::step, ::step]
+    return zlib.compress(reduced.tobytes(), 1), reduced.shape
 
 
 def allowed_classes(example: Example, points: np.ndarray) -> np.ndarray:
@@ -35,7 +46,9 @@ def allowed_classes(example: Example, points: np.ndarray) -> np.ndarray:
     background = np.append(~example.labelled, True)  # it hides the classes that nobody marked
     if sample.class_map:
         x, y = pixels.clip(0, (sample.width - 1, sample.height - 1)).T
-        truth = sample.class_map()[y, x]
+        step = math.ceil(max(sample.width, sample.height) / MASK_SIDE)
+        packed, size = _packed_map(sample.class_map, step)
+        truth = np.frombuffer(zlib.decompress(packed), np.int16).reshape(size)[y // step, x // step]
         allowed = truth[:, None] == np.arange(len(background))
         allowed[truth == BACKGROUND] = background
         unknown |= truth == IGNORE
