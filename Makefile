@@ -42,7 +42,8 @@ weights/imagenet.safetensors: | install
 	$(BIN)/python -m visiontool.train.pretrained $(DATA)/voc/JPEGImages $(DATA)/coco/masks_train.json
 
 weights/coco-detect.safetensors: | weights/imagenet.safetensors
-	$(call TRAIN,detect) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 9 --views 3
+	$(call TRAIN,detect) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 9 --views 3 \
+		--batch-size 16 --rate 0.002
 
 weights/coco-tag.safetensors: | weights/imagenet.safetensors
 	$(call TRAIN,tag) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 5 --views 3 \

@@ -112,5 +112,5 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
 
 
 RECIPE = Recipe(
-    loss, DENSE, rate=2e-3, batch_size=16, presentations=6_000, views=5, zoom=(0.6, 1.25)
+    loss, DENSE, rate=5e-3, batch_size=8, presentations=4_400, views=10, zoom=(0.6, 1.25)
 )
