@@ -26,6 +26,7 @@ class View:
     height: int
     flipped: bool = False
     angle: float = 0.0  # radians, about the centre
+    snapped: bool = False  # to whole pixels, which spares it a second, blurring resampling
 
     @classmethod
     def of_region(cls, region: Box, size: int) -> Self:
@@ -40,7 +41,7 @@ class View:
     def of_centre(cls, region: Box, size: int) -> Self:
         x1, y1, x2, y2 = region
         side = CENTRE_SHARE * min(x2 - x1, y2 - y1)
-        return cls(centred(region, side, side), _to_stride(size), _to_stride(size))
+        return cls(centred(region, side, side), _to_stride(size), _to_stride(size), snapped=True)
 
     @classmethod
     def of_object(cls, box: Box, size: int) -> Self:
@@ -83,12 +84,15 @@ class View:
         start = np.floor(needed.min(0)).astype(int).clip(0, (columns - 1, rows - 1))
         stop = np.ceil(needed.max(0)).astype(int).clip(start + 1, (columns, rows))
         size = np.maximum(1, np.rint((stop - start) * np.hypot(*matrix[:2, :2]))).astype(int)
+        size = np.array([self.width, self.height]) if self.snapped else size
         step = (stop - start) / size
         part = picture.pixels[start[1] : stop[1], start[0] : stop[0]]
         method = cv2.INTER_AREA if step.max() > 1 else cv2.INTER_LINEAR
         part = cv2.resize(part, size.tolist(), interpolation=method)
         matrix = matrix @ [[step[0], 0, start[0]], [0, step[1], start[1]], [0, 0, 1]]
-        if part.shape[:2] == (self.height, self.width) and np.allclose(matrix, np.eye(3)):
+        if self.snapped or (
+            tuple(size) == (self.width, self.height) and np.allclose(matrix, np.eye(3))
+        ):
             return part
         matrix[:2, 2] += matrix[:2, :2].sum(1) / 2 - 0.5  # OpenCV puts pixel i's centre at i
         return cv2.warpAffine(part, matrix[:2], (self.width, self.height), borderValue=MEAN_COLOUR)

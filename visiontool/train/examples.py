@@ -84,7 +84,7 @@ class Viewer:
         region = centred((x1 + dx, y1 + dy, x2 + dx, y2 + dy), width, height)
         flipped = chance.random() < 0.6 and self.flip  # more than half, as the plain view is not
         angle = chance.triangular(-recipe.turn, recipe.turn)
-        view = replace(plain.view, region=region, flipped=flipped, angle=angle)
+        view = View(region, plain.view.width, plain.view.height, flipped, angle)
         brightness, contrast, saturation = (chance.uniform(1 - TINT, 1 + TINT) for _ in range(3))
         shape = plain.shape
         if flipped and shape and shape.keypoints is not None:
