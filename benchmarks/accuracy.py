@@ -37,7 +37,7 @@ def evaluate(model: str, task: str, data: Path, path: str) -> dict[str, float]:
 def main(data: Path, paths: list[str]) -> None:
     print("| Model | Figure |", " | ".join(paths), "|")
     for model, task, dataset, figure in TRIALS:
-        own = paths[:1] if model == "coco-detr" else paths  # the teacher is only a yardstick
+        own = [p for p in paths if p == "int8" or model != "coco-detr"]  # only a yardstick
         figures = (100 * evaluate(model, task, data / dataset, path)[figure] for path in own)
         print(f"| {model} | {figure} |", " | ".join(f"{x:.1f}" for x in figures), "|", flush=True)
 

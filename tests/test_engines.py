@@ -38,8 +38,8 @@ def test_the_fast_paths_agree_with_fp32(cli, photos, reference, options, environ
             for best in found[:1]:
                 fast = next(other for other in record[task] if other["label"] == best.label)
                 assert fast["score"] == pytest.approx(best.score, abs=0.15)
-                assert fast.get("box") == pytest.approx(best.box, abs=25)
-                assert fast.get("area") == pytest.approx(best.area, rel=0.15)
+                assert fast.get("box", []) == pytest.approx(best.box or [], abs=25)
+                assert fast.get("area", 0) == pytest.approx(best.area or 0, rel=0.15)
 
 
 def test_a_warm_run_imports_no_torch(cli, photos):

@@ -73,12 +73,17 @@ class OpenVinoEngine:
         names = ", ".join(model.name for model in network.heads) or network.backbone.name
         with busy(f"Compiling {names} for this CPU, once."):
             from visiontool.engines.convert import convert
+            from visiontool.engines.torch_setup import release_memory
 
-            compiled = self.core.compile_model(convert(network), "CPU", self.config)
+            model = convert(network)
+            release_memory()
+            compiled = self.core.compile_model(model, "CPU", self.config)
             blob = compiled.export_model().getbuffer()
             with suppress(OSError), atomic(path) as scratch, scratch.open("wb") as file:
                 file.writelines([blob, _checksum(blob)])  # with a full disk, only speed is lost
             trim(path.parent, CACHE_LIMIT)
+            del model, blob
+            release_memory()
         return compiled
 
 

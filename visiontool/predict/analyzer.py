@@ -21,7 +21,7 @@ from visiontool.tasks.detect.tiles import merge_tiles, tile_regions
 from visiontool.tasks.task import Outputs, Query
 
 SIZES = range(STRIDE, 2048 + 1)  # attention's cost grows with the fourth power of the size
-DECODED_SIDE = 960  # the same for every task, so that `run` agrees with the single commands
+DECODED_SIDE = 960  # for all but classify alone, so that `run` agrees with the single commands
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,8 @@ class Analyzer:
             key: Pass(engine, [m], m.card.size) for key, m in models.items() if m.detector
         }
         largest = max(each.size for each in self._passes)
-        self.side = None if settings.tile else max(DECODED_SIDE, largest)
+        small = all(model.card.task == "classify" for model in models.values())
+        self.side = None if settings.tile else 2 * largest if small else max(DECODED_SIDE, largest)
 
     def _size(self, model: Model) -> int:
         """Beside other tasks, classify keeps the small size that it was trained at."""
