@@ -107,10 +107,11 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
 
 
-def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The area that each box of `a` shares with each box of `b`."""
-    low, high = np.maximum(a[:, None, :2], b[:, :2]), np.minimum(a[:, None, 2:], b[:, 2:])
-    return (high - low).clip(0).prod(-1)
+def ious(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The intersection over union of one box with each of many."""
+    low, high = np.maximum(box[:2], boxes[:, :2]), np.minimum(box[2:], boxes[:, 2:])
+    shared = (high - low).clip(0).prod(-1)
+    return shared / (areas(box) + areas(boxes) - shared)
 
 
 def _to_stride(pixels: float) -> int:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visiontool.core.geometry import areas, intersections
+from visiontool.core.geometry import areas, ious
 from visiontool.core.records import Finding
 from visiontool.tasks.task import Outputs, Query
 
@@ -12,12 +12,11 @@ SAME_BOX = 0.7  # the IoU above which a suppressed box has a say in where the ob
 
 def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """The index of each object's best box, and the weighted mean of those that agree with it."""
-    sizes, left = areas(boxes), np.argsort(-scores, kind="stable")
+    left = np.argsort(-scores, kind="stable")
     kept = []
     while len(left):
         best = left[0]
-        shared = intersections(boxes[best, None], boxes[left])[0]
-        overlaps = shared / (sizes[best] + sizes[left] - shared)
+        overlaps = ious(boxes[best], boxes[left])
         voters = left[overlaps > SAME_BOX]
         votes = scores[voters].astype(float) ** 2 + 1e-12
         kept.append((best, votes @ boxes[voters] / votes.sum()))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
-from visiontool.core.geometry import areas, intersections
+from visiontool.core.geometry import areas, ious
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import DETR
 from visiontool.nets.trunk import Features
@@ -45,9 +45,8 @@ def thresholds(dataset: Dataset, predictions: Predictions, scores: Scores) -> di
     for sample, found in zip(dataset.samples, predictions, strict=True):
         boxes = np.array([finding.box for finding in found])
         for shape in sample.shapes if found else ():
-            box = np.array([shape.box])
-            shared = intersections(box, boxes)[0]
-            overlaps = shared / (areas(box) + areas(boxes) - shared)
+            box = np.array(shape.box)
+            overlaps = ious(box, boxes)
             if shape.keypoints is None or not shape.keypoints.any() or overlaps.max() < 0.5:
                 continue
             points = np.array(list((found[overlaps.argmax()].keypoints or {}).values()))
