@@ -4,7 +4,7 @@ VISIONTOOL := $(BIN)/visiontool
 # The data sets that docs/models.md describes. Only the weights and the benchmarks need them.
 DATA ?= data
 
-.PHONY: install demo test weights figures bench
+.PHONY: install demo test weights figures bench bench-cuda
 
 install: .venv/installed
 
@@ -28,8 +28,12 @@ test: install
 figures: install
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
 
+# ARGS picks parts and sizes, as in ARGS='peers --scale 0.5 --rounds 1'.
 bench: install
-	$(BIN)/python benchmarks/peers.py $(DATA)/coco/dev
+	$(BIN)/python benchmarks/speed.py $(DATA)/coco/dev $(ARGS)
+
+bench-cuda: install
+	$(BIN)/python benchmarks/gpu.py $(DATA)/coco/dev $(ARGS)
 
 # The shipped models. Each recipe runs if its file is absent; pose needs the detector.
 
