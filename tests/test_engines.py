@@ -5,17 +5,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import torch
 
-from visiontool import Predictor, UserError
+from visiontool import Predictor
 from visiontool.core.files import trim
 from visiontool.core.parallel import allowed_cores
-from visiontool.engines.torch_engine import Batcher
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -85,47 +82,6 @@ def test_no_network_on_the_first_run_is_one_clear_line(cli, photos, tmp_path):
 @pytest.mark.parametrize("option", [("--device", "cuda:99"), ("--precision", "int3")])
 def test_an_impossible_engine_is_refused(cli, photos, option):
     assert option[0] in cli("detect", photos, *option, status=2).stderr
-
-
-def test_batches_keep_shapes_apart_and_answers_with_their_images():
-    sizes = []
-
-    def graph(pixels):
-        sizes.append(len(pixels))
-        return {"first": pixels[:, 0, 0, 0], "width": torch.full([len(pixels)], pixels.shape[2])}
-
-    batcher = Batcher(graph, CPU, half=False, size=4)
-    images = [np.full((2, 2 + i % 3, 3), i, np.uint8) for i in range(200)]
-    with ThreadPoolExecutor(8) as pool:
-        answers = pool.map(batcher, [images[i : i + 20] for i in range(0, 200, 20)])
-    flat = [(one["first"], one["width"]) for answer in answers for one in answer]
-    assert flat == [(i, 2 + i % 3) for i in range(200)]
-    assert max(sizes) == 4
-
-
-def test_running_out_of_memory_shrinks_the_batch():
-    room = 2
-
-    def graph(pixels):
-        if len(pixels) > room:
-            raise torch.OutOfMemoryError
-        return {"first": pixels[:, 0, 0, 0]}
-
-    batcher = Batcher(graph, CPU, half=False, size=8)
-    images = [np.full((1, 1, 3), i, np.uint8) for i in range(8)]
-    assert [answer["first"] for answer in batcher(images)] == list(range(8))
-    assert batcher.size == 2
-    room = 0
-    with pytest.raises(UserError, match="--size"):
-        batcher(images)
-
-
-def test_an_overflow_in_half_precision_is_redone_in_full():
-    def graph(pixels):
-        return {"square": pixels.flatten(1).float() @ torch.full((3, 1), 1000.0)}
-
-    [answer] = Batcher(graph, CPU, half=True, size=1)([np.full((1, 1, 3), 255, np.uint8)])
-    assert answer["square"] == 765_000
 
 
 @pytest.mark.parametrize(

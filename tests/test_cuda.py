@@ -1,0 +1,157 @@
+"""The real networks as CUDA runs them: as far as a CPU can show, and then on a GPU."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import skimage.data
+import torch
+from torch.overrides import TorchFunctionMode
+
+from visiontool.core.models import SHIPPED, load_model
+from visiontool.engines.cuda_graphs import RECURS
+from visiontool.engines.graph import Graph
+from visiontool.engines.half import FINITE, Half
+from visiontool.engines.network import Network
+from visiontool.engines.torch_engine import TorchEngine
+from visiontool.nets.backbones import BACKBONES, DETR
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+MODELS = [load_model(name) for name in SHIPPED]
+ON_DETR = Network(DETR, tuple(model for model in MODELS if model.card.backbone == DETR.name))
+PERSON = skimage.data.astronaut()
+TINY = torch.from_numpy(PERSON[None, ::16, ::16].copy())
+
+
+def alone(model):
+    return Network(BACKBONES[model.card.backbone], (model,))
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return Graph(ON_DETR).to(memory_format=torch.channels_last)
+
+
+@pytest.fixture
+def mock_cudnn(monkeypatch):
+    """The fused operators, behind torch's own signatures, with a ReLU that loses NaN."""
+
+    @torch.autocast("cpu", enabled=False)
+    def add_relu(x, weight, skip, alpha, bias, *geometry):
+        summed = torch.conv2d(x.float(), weight.float(), bias.float(), *geometry) + alpha * skip
+        return summed.where(summed > 0, 0).half()
+
+    library = torch.library.Library("aten", "IMPL")
+    library.impl("cudnn_convolution_add_relu", add_relu, "CPU")
+    library.impl("cudnn_convolution_relu", lambda x, w, *rest: add_relu(x, w, 0, 0, *rest), "CPU")
+    monkeypatch.setattr(torch, "cudnn_is_acceptable", lambda _: True)
+    yield
+    library._destroy()
+
+
+def assert_near(fast, exact):
+    """Candidates may change places, so each output's values are compared in sorted order."""
+    assert fast.keys() == exact.keys()
+    for name in exact:
+        ours, theirs = (np.sort(np.asarray(x[name], float), None) for x in (fast, exact))
+        assert np.abs(ours - theirs).mean() <= 0.05 * np.abs(theirs).mean() + 1e-4, name
+
+
+def test_half_precision_agrees_with_fp32(graph, mock_cudnn):
+    outputs = Half(graph)(TINY)
+    assert outputs.pop(FINITE).tolist() == [True]
+    assert_near(outputs, graph(TINY))
+    assert {weight.dtype for weight in graph.parameters()} == {torch.float32}
+
+
+def test_an_overflow_is_flagged_even_where_a_fused_relu_hides_it(graph, mock_cudnn):
+    class Stage(torch.nn.Sequential):
+        def forward(self, x):
+            return {"maps": super().forward(x)}
+
+    stage = Stage(*deepcopy(graph.trunk.resnet.blocks("c2")))
+    stage[0].narrow.weight.abs_().mul_(100)
+    outputs = Half(stage)(torch.tensor([1e-4, 6e3]).view(2, 1, 1, 1).expand(2, 64, 4, 4))
+    assert outputs["maps"].isfinite().all()
+    assert outputs[FINITE].tolist() == [True, False]
+
+
+class HostOperations(TorchFunctionMode):
+    """Refuses copies from the host, which a CUDA graph cannot hold.
+
+    Nor can it hold copies to the host, as for `int(tensor)`, and the meta device refuses those.
+    """
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        name, given = function.__name__, [*arguments, *(keywords or {}).values()]
+        given += [x for each in given if isinstance(each, tuple) for x in each]
+        assert name not in ("tensor", "as_tensor", "new_tensor")
+        assert name != "__getitem__" or not any(isinstance(x, list) for x in given)
+        assert all(x.is_meta or not x.ndim for x in given if torch.is_tensor(x)), name
+        return function(*arguments, **keywords or {})
+
+
+@pytest.fixture(scope="module")
+def weightless(graph):
+    return deepcopy(graph).to("meta")
+
+
+@pytest.fixture(scope="module")
+def features(weightless):
+    with HostOperations():
+        return weightless.trunk(torch.empty(2, 64, 64, 3, device="meta"), weightless.levels)
+
+
+UNCAPTURABLE = {
+    "coco-detect": "int(self.candidates) waits for the device",
+    "coco-detr": "indexing by the list CATEGORY_IDS copies it from the host",
+}
+
+
+@pytest.mark.parametrize("model", ON_DETR.heads, ids=lambda model: model.name)
+def test_a_head_can_be_captured(weightless, features, model, request, monkeypatch):
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # meta has none
+    if reason := UNCAPTURABLE.get(model.name):
+        request.applymarker(pytest.mark.xfail(reason=reason))
+    with HostOperations():
+        outputs = weightless.heads[ON_DETR.heads.index(model)](features)
+    assert all(len(output) == 2 for output in outputs.values())
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+def test_cuda_agrees_with_fp32_in_any_batch_and_from_its_graphs(model, precision):
+    images = [PERSON[24 * i :, 24 * i :][:256, : 192 + 64 * (i % 2)] for i in range(10)]
+    exact = TorchEngine("cpu", "fp32", 1).load(alone(model))(images)
+    engine = TorchEngine("cuda", precision, 4)
+    runner = engine.load(alone(model))
+    spans = [slice(0, 1), slice(1, 6), slice(0, 10)] * 3 * RECURS
+    with ThreadPoolExecutor(3) as pool:
+        answers = list(pool.map(lambda span: runner(images[span]), spans))
+    for span, batch in zip(spans, answers, strict=True):
+        for fast, wanted in zip(batch, exact[span], strict=True):
+            assert_near(fast, wanted)
+    assert engine.batcher.device.graphs.kept or model.name in UNCAPTURABLE
+
+
+@needs_cuda
+def test_fused_convolutions_read_nothing_of_the_memory_that_they_are_given(graph):
+    half, pixels = Half(graph).cuda(), torch.from_numpy(PERSON[None]).cuda()
+    before = {name: x.cpu() for name, x in half(pixels).items()}
+    torch.cuda.empty_cache()
+    litter = [torch.full([2**n], torch.nan, device="cuda").half() for n in [*[18] * 64, 28]]
+    del litter
+    assert_near({name: x.cpu() for name, x in half(pixels).items()}, before)
+
+
+@needs_cuda
+def test_cuda_gives_the_features_of_fp32():
+    network = Network(DETR, levels=("c3", "encoder"))
+    engines = TorchEngine("cuda", "fp16", 4), TorchEngine("cpu", "fp32", 1)
+    [fast], [exact] = (engine.load(network)([PERSON]) for engine in engines)
+    for level in network.levels:
+        assert np.abs(fast[level].astype(int) - exact[level]).mean() < 1
