@@ -1,4 +1,5 @@
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -60,6 +61,10 @@ def test_python_takes_paths_arrays_and_folders(call, pets):
     assert predictor(np.asarray(Image.open(pets / "b.png"))).results == record.results
     printed = map(visiontool.Record.from_json, call("run pets --tasks detect,pose").records)
     assert list(predictor.stream(pets)) == list(printed)
+    pixels = np.asarray(Image.open(pets / "b.png"))
+    for given in pixels, pixels[None], [pixels], iter([pets / "b.png"]):
+        assert [each.results for each in predictor.stream(given)] == [record.results]
+    assert pickle.loads(pickle.dumps(predictor))(pets / "b.png") == record
     with pytest.raises(visiontool.ImageError, match="no such file"):
         predictor("absent.jpg")
     with pytest.raises(visiontool.UserError, match="uint8"):

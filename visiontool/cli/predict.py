@@ -45,6 +45,7 @@ _COMMANDS = {
         "photos --output all.jsonl --report gallery.html",
         "photos --tasks detect,pose --model defects=mine.safetensors",
         "- < paths.txt",
+        "s3://bucket/photos --output s3://bucket/all.jsonl --resume --ray auto",
     ),
 }
 
@@ -72,6 +73,7 @@ def _command(name: str) -> Callable[..., None]:
 
 def _predict(command: str, options: PredictOptions) -> None:
     from visiontool.core.images import MAX_PIXELS
+    from visiontool.core.urls import is_url, locate
     from visiontool.outputs.destination import Request
     from visiontool.predict.inputs import STDIN, Inputs
     from visiontool.predict.job import Job
@@ -83,6 +85,8 @@ def _predict(command: str, options: PredictOptions) -> None:
     names = options.model or []
     if command != "run" and len(names) > 1:
         raise UserError(f"{command} takes one --model. `visiontool run` takes several.")
+    if any(is_url(name) or is_url(name.partition("=")[2]) for name in names):
+        raise UserError("--model takes a file on this machine, not a URL: download it first.")
     tasks = (_listed([options.tasks or ""]) or list(TASKS)) if command == "run" else [command]
     predictor = Predictor(
         *tasks,
@@ -100,14 +104,14 @@ def _predict(command: str, options: PredictOptions) -> None:
     )
     request = Request(
         format=options.format and options.format.value,
-        output=None if str(options.output) == "-" else options.output,
-        draw=options.draw,
-        report=options.report,
+        output=None if options.output is None or options.output == "-" else locate(options.output),
+        draw=None if options.draw is None else locate(options.draw),
+        report=None if options.report is None else locate(options.report),
         resume=options.resume,
         overwrite=options.overwrite,
         null=options.null,
     )
-    if Job(predictor, inputs, request, options.has or []).run().failed:
+    if Job(predictor, inputs, request, options.has or []).run(options.ray).failed:
         raise typer.Exit(1)
 
 

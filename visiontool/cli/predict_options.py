@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from visiontool.cli.options import BatchSize, Device, Precision, Size
+from visiontool.cli.options import BatchSize, Precision, Size
 
 Format = StrEnum("Format", "table jsonl csv coco yolo voc png paths")
 
@@ -24,13 +23,17 @@ def _writing(*names: str, **details: Any) -> Any:
     return Option(*names, rich_help_panel="Output", **details)
 
 
+def _running(*names: str, **details: Any) -> Any:
+    return Option(*names, rich_help_panel="Engine", **details)
+
+
 @dataclass(frozen=True)
 class PredictOptions:
     sources: Annotated[
         list[str] | None,
         Argument(
             metavar="SOURCE",
-            help="Images, videos, folders (recursive), or - for paths on standard input.",
+            help="Images, videos, folders (recursive), their URLs, or - for paths on a pipe.",
             show_default=False,
         ),
     ] = None
@@ -67,19 +70,19 @@ class PredictOptions:
         _writing(help="Default: by the suffix of --output; table on a terminal; else jsonl."),
     ] = None
     output: Annotated[
-        Path | None,
-        _writing(metavar="PATH", readable=False, help="A file; for yolo, voc and png, a folder."),
+        str | None,
+        _writing(metavar="PATH", help="A file; for yolo, voc and png, a folder. May be a URL."),
     ] = None
     resume: Annotated[
         bool, _writing("--resume", help="Do the images that an earlier --output lacks.")
     ] = False
     overwrite: Annotated[bool, _writing("--overwrite", help="Replace existing results.")] = False
     draw: Annotated[
-        Path | None,
+        str | None,
         _writing(metavar="DIR", help="Save annotated copies, laid out like the sources."),
     ] = None
     report: Annotated[
-        Path | None, _writing(metavar="FILE.html", help="Save one gallery page of all the images.")
+        str | None, _writing(metavar="FILE.html", help="Save one gallery page of all the images.")
     ] = None
     null: Annotated[
         bool,
@@ -91,6 +94,12 @@ class PredictOptions:
         _reading(min=1, metavar="N", help="Refuse larger images. Default: 250 million."),
     ] = None
     size: Size = None
-    device: Device = "auto"
+    device: Annotated[
+        str, _running(help="auto, cpu, cuda, cuda:N or cuda:0,1. auto takes CUDA if it can.")
+    ] = "auto"
     precision: Precision = "auto"
     batch_size: BatchSize = None
+    ray: Annotated[
+        str | None,
+        _running(metavar="ADDRESS", help="Work on a Ray cluster: HOST:PORT, auto, or local."),
+    ] = None

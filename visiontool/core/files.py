@@ -11,6 +11,8 @@ from pathlib import Path
 
 import platformdirs
 
+from visiontool.core.urls import Place, Url
+
 
 @cache
 def cache_dir() -> Path:
@@ -38,8 +40,13 @@ def _private_temporary_dir() -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Place) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` only if the block succeeds."""
+    if isinstance(path, Url):
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder, "part")
+            path.upload(Path(folder, "part"))
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:

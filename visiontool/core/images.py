@@ -1,5 +1,6 @@
 """Any image file as upright 8-bit RGB."""
 
+import io
 import math
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from visiontool.core.avif import CroppedAvif, EarlyAvif, is_avif
 from visiontool.core.deep_images import DeepTiff, to_8_bits
 from visiontool.core.errors import ImageError
+from visiontool.core.urls import Place, Url
 
 MAX_PIXELS = 250_000_000
 
@@ -63,13 +65,15 @@ class Picture:
     height: int
 
 
-def is_image_name(path: Path) -> bool:
+def is_image_name(path: Place) -> bool:
     """Whether a walk through a folder should take this file."""
     return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
 
 
-def read_picture(path: Path, side: int | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
-    """Decode a file; with `side`, at any reduced size whose longer side is at least that."""
+def read_picture(
+    path: Place | bytes, side: int | None = None, max_pixels: int = MAX_PIXELS
+) -> Picture:
+    """Decode a file or its bytes; with `side`, at any size whose longer side is at least that."""
     with _opened(path) as image:
         check_pixels(*image.size, max_pixels)
         orientation = _orientation(image)
@@ -90,7 +94,7 @@ def read_size(path: Path) -> tuple[int, int]:
         return _upright_size(image, _orientation(image))
 
 
-def read_comment(path: Path) -> str:
+def read_comment(path: Place) -> str:
     """The comment in a JPEG's or PNG's header."""
     with _opened(path) as image:
         comment = image.info.get("comment", "")
@@ -102,20 +106,21 @@ def check_pixels(width: int, height: int, max_pixels: int) -> None:
         raise ImageError(f"{width}x{height} is more than --max-pixels ({max_pixels:,})")
 
 
-def explain_unreadable(path: Path, error: OSError) -> str:
+def explain_unreadable(path: Place | bytes, error: OSError) -> str:
     """Why the system would not open a file or folder."""
-    if isinstance(error, FileNotFoundError) and path.is_symlink():
+    if isinstance(error, FileNotFoundError) and isinstance(path, Path) and path.is_symlink():
         return "the link points to a file that does not exist"
     return (error.strerror or str(error)).lower()
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Place | bytes) -> Iterator[Image.Image]:
     """Open an image, and turn whatever goes wrong with it in the block into an ImageError."""
     kind = "image"
     try:
-        with path.open("rb") as file:
-            if not file.peek(1):
+        source = path.read_bytes() if isinstance(path, Url) else path
+        with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+            if not (file.peek(1) if isinstance(file, io.BufferedReader) else source):
                 raise ImageError("the file is empty")
             with Image.open(file, formats=list(_SUFFIXES_BY_FORMAT)) as image:
                 kind = str(image.format).split()[-1]  # without our plugins' adjectives

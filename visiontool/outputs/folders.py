@@ -15,6 +15,7 @@ from visiontool.core.errors import ImageError, UserError
 from visiontool.core.files import atomic
 from visiontool.core.images import read_comment
 from visiontool.core.records import Record
+from visiontool.core.urls import Place
 from visiontool.outputs.ledger import Ledger
 
 _SIGNATURE = "Made by visiontool"
@@ -25,12 +26,12 @@ _LONGEST_STEM = 230  # bytes, which leaves room for suffixes within a file syste
 class Folder:
     """Files that end in `suffix`; with None, pictures, which keep their own if JPEG or PNG."""
 
-    path: Path
+    path: Place
     suffix: str | None = None
     encode: Callable[[Record, str], bytes] | None = None  # from a record and its image's name
     legends: Mapping[str, str] = field(default_factory=dict)  # files about the whole, by name
 
-    def places(self, name: str) -> Iterator[Path]:
+    def places(self, name: str) -> Iterator[Place]:
         """Where the file of the image called `name` may go, best first."""
         image = PurePath(name)
         own = image.suffix.lower() in (".jpg", ".jpeg", ".png")
@@ -40,9 +41,10 @@ class Folder:
             stem = stem[:-1]
         endings = itertools.chain(["", image.suffix[:8]], (f"-{n}" for n in itertools.count(2)))
         places = (self.path / image.with_name(f"{stem}{end}{suffix}") for end in endings)
-        return (place for place in places if place not in map(self.path.joinpath, self.legends))
+        legends = [self.path / legend for legend in self.legends]
+        return (place for place in places if place not in legends)
 
-    def claim(self, name: str, owner: str, ledger: Ledger, check: Callable[[Path], None]) -> Path:
+    def claim(self, name: str, owner: str, ledger: Ledger, check: Callable[[Place], None]) -> Place:
         """The place that `owner` holds, or else the best free one, which `check` may refuse."""
         place = next(p for p in self.places(name) if ledger.owner(p) in (None, owner))
         if ledger.owner(place) is None:
@@ -52,14 +54,13 @@ class Folder:
 
     def sweep(self) -> None:
         """Remove the scratch files that a killed run left."""
-        for file in self.path.rglob(".*.part"):
+        for file in self.path.rglob(".*.part") if isinstance(self.path, Path) else ():
             if re.fullmatch(r"\.[0-9a-f]{32}\.part", file.name):
                 file.unlink()
 
 
-def check_replaceable(place: Path, overwrite: bool, resumable: bool = False) -> None:
-    if not place.exists():
-        return
+def check_replaceable(place: Place, overwrite: bool, resumable: bool = False) -> None:
+    """Of a place that exists."""
     if _is_foreign_picture(place):
         raise UserError(
             f"{place} is a picture that visiontool did not make, and is never replaced. "
@@ -70,7 +71,7 @@ def check_replaceable(place: Path, overwrite: bool, resumable: bool = False) -> 
         raise UserError(f"{place} exists. Add --overwrite to replace it, or {other}.")
 
 
-def _is_foreign_picture(place: Path) -> bool:
+def _is_foreign_picture(place: Place) -> bool:
     try:
         return place.is_file() and read_comment(place) != _SIGNATURE
     except ImageError:
@@ -89,7 +90,7 @@ def encode_picture(image: Image.Image, suffix: str) -> bytes:
     return file.getvalue()
 
 
-def save(place: Path, data: bytes) -> None:
+def save(place: Place, data: bytes) -> None:
     try:
         with atomic(place) as scratch:
             scratch.write_bytes(data)

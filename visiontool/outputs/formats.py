@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.core.models import Card
+from visiontool.core.urls import Place
 from visiontool.outputs.folders import Folder
 from visiontool.outputs.ledger import Ledger
 from visiontool.outputs.lines import Csv, Paths
@@ -29,7 +30,7 @@ class Format:
     """The format that is named, or else the one that the output's suffix or kind implies."""
 
     def __init__(
-        self, name: str | None, output: Path | None, cards: Mapping[str, Card], null: bool
+        self, name: str | None, output: Place | None, cards: Mapping[str, Card], null: bool
     ) -> None:
         self.terminal = output is None and sys.stdout.isatty()
         implied = _BY_SUFFIX.get(output.suffix.lower()) if output else None
@@ -42,8 +43,8 @@ class Format:
                 f"{output} is a folder. Name a file, or add --format yolo, voc or png to fill it."
             )
 
-    def writer(self, ledger: Ledger) -> Writer:
-        output, cards = self._output, self._cards
+    def writer(self, ledger: Ledger, output: Path | None) -> Writer:
+        cards = self._cards
         match self.name:
             case "jsonl":
                 return JsonlWriter(ledger, output, cards)

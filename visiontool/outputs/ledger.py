@@ -5,11 +5,13 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from visiontool.core.errors import UserError
 from visiontool.core.records import Record
+from visiontool.core.urls import Place, is_url
 
 _SCHEMA = (
     "PRAGMA locking_mode = EXCLUSIVE",  # one run an output; and no shared memory, so NFS will do
@@ -23,9 +25,11 @@ _SCHEMA = (
 )
 
 
-def identity(path: str | Path, frame: int | None = None) -> str:
+def identity(path: str | Place, frame: int | None = None) -> str:
     """The same text for an image, however its path is spelled."""
-    return json.dumps([os.path.abspath(path), frame])  # noqa: PTH100  links keep their own names
+    text = str(path)
+    absolute = text if is_url(text) else os.path.abspath(text)  # noqa: PTH100  links keep their names
+    return json.dumps([absolute, frame])
 
 
 class Ledger:
@@ -33,7 +37,7 @@ class Ledger:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         try:
             self._database = sqlite3.connect(
                 path or "", timeout=1, isolation_level=None, check_same_thread=False
@@ -46,6 +50,13 @@ class Ledger:
     def close(self) -> None:
         with self._lock:
             self._database.close()
+
+    @contextmanager
+    def at_rest(self) -> Iterator[None]:
+        """A block in which the file holds everything and does not change, so it can be copied."""
+        with self._lock:
+            self._run("PRAGMA main.wal_checkpoint(TRUNCATE)")
+            yield
 
     def clear(self) -> None:
         for table in "facts", "records", "claims":  # without its facts, the rest is never trusted
@@ -81,11 +92,11 @@ class Ledger:
         self._run("DELETE FROM earlier WHERE rowid = ?", rows[0][0])
         return _load(rows[0][1])
 
-    def owner(self, file: Path) -> str | None:
+    def owner(self, file: Place) -> str | None:
         rows = self._run("SELECT owner FROM claims WHERE file = ?", identity(file))
         return rows[0][0] if rows else None
 
-    def claim(self, file: Path, owner: str) -> None:
+    def claim(self, file: Place, owner: str) -> None:
         self._run("INSERT INTO claims VALUES (?, ?)", identity(file), owner)
 
     def _run(self, statement: str, *values: object) -> list[Any]:

@@ -33,13 +33,13 @@ class Paths(Lines):
     def __init__(self, null: bool, terminal: bool) -> None:
         self._end = b"\0" if null else b"\n"
         self._terminal = terminal
-        self._video: str | None = None
+        self._videos: set[str] = set()
 
     def encode(self, record: Record) -> bytes:
-        repeated = record.path == self._video
-        self._video = None if record.frame is None else record.path
-        if record.error or repeated:
+        if record.error or record.path in self._videos:
             return b""
+        if record.frame is not None:
+            self._videos.add(record.path)
         path = os.fsencode(printable(record.path) if self._terminal else record.path)
         if self._end in path:  # `xargs rm` would take it for the names of two other files
             notice(f"Left out {record.path!r}: a name with a line break needs -0.", "yellow")

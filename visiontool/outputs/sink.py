@@ -1,9 +1,10 @@
 """Standard output or a file, written a whole record at a time."""
 
-import sys
 from pathlib import Path
 
 from visiontool.core.errors import UserError
+
+_STDOUT = 1  # not sys.stdout, which is diverted while libraries that print are at work
 
 
 def changed_since(path: Path | None) -> UserError:
@@ -19,7 +20,7 @@ class Sink:
     def __init__(self, path: Path | None, mode: str = "wb", replay: bool = False) -> None:
         self._path, self._replay = path, replay
         # Unbuffered, so that each record reaches a waiting reader at once.
-        self._file = open(path or sys.stdout.fileno(), mode, 0, closefd=bool(path))  # noqa: SIM115
+        self._file = open(path or _STDOUT, mode, 0, closefd=bool(path))  # noqa: SIM115
         self._mendable = bool(path) and self._file.seekable()
 
     def write(self, data: bytes) -> None:

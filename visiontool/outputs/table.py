@@ -1,6 +1,7 @@
 """Records for people to read: a small table an image, printed as it comes."""
 
 import io
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -25,7 +26,7 @@ class Tables(Lines):
     def __init__(self, cards: Mapping[str, Card], terminal: bool) -> None:
         self._cards = cards
         plain = Console(file=io.StringIO(), width=_FILE_WIDTH, color_system=None)
-        self._console = Console() if terminal else plain
+        self._console = Console(file=sys.__stdout__) if terminal else plain
 
     def encode(self, record: Record) -> bytes:
         with self._console.capture() as capture:

@@ -1,53 +1,36 @@
 """One call of a prediction command, from its sources to everything that it writes."""
 
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, cast
-
-from PIL import Image
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
 
 from visiontool.core.console import notice
-from visiontool.core.errors import ImageError, UserError
-from visiontool.core.images import Picture
-from visiontool.core.parallel import ordered_map
-from visiontool.core.records import Record
+from visiontool.core.errors import UserError
+from visiontool.core.urls import is_within, locate, real_name
 from visiontool.outputs.destination import Destination, Request
-from visiontool.outputs.draw import draw
-from visiontool.outputs.folders import Folder, check_replaceable, encode_picture, save
+from visiontool.outputs.folders import save
 from visiontool.outputs.ledger import Ledger, identity
 from visiontool.outputs.pages import gallery
 from visiontool.outputs.writers import Writer
 from visiontool.predict.inputs import Inputs
+from visiontool.predict.items import Item
+from visiontool.predict.pools import open_pool
 from visiontool.predict.predictor import Predictor
 from visiontool.predict.progress import Progress, uninterrupted
-from visiontool.predict.sources import Item, Sources, is_media_name
+from visiontool.predict.sources import Sources, is_media_name
 from visiontool.predict.summary import Summary
 from visiontool.predict.wanted import Wanted
-
-
-@dataclass(frozen=True)
-class Step:
-    """An image on its way through the run."""
-
-    item: Item
-    name: str
-    earlier: Record | None  # what a run that is being resumed made of it
-    files: list[tuple[Folder, Path]]  # those still to be written for it
-
-
-Outcome = tuple[Step, Record, gallery.Tile | None]
+from visiontool.predict.work import Outcome, Step, Work
 
 
 class Job:
-    """Three stages overlap: one thread plans steps, workers do them, and the caller's writes."""
+    """Three stages overlap: one thread plans steps, a pool does them, and the caller's writes."""
 
     def __init__(
         self, predictor: Predictor, inputs: Inputs, request: Request, has: Sequence[str] = ()
     ) -> None:
         self._predictor, self._inputs = predictor, inputs
-        self._cards = {key: model.card for key, model in predictor.models.items()}
+        self._cards = predictor.cards
         self._wanted = Wanted(has, self._cards, predictor.settings)
         self._destination = Destination(request, self._cards)
         self._gallery: gallery.Gallery | None = None
@@ -55,25 +38,28 @@ class Job:
         folders = self._destination.folders
         self._picture_folders = [f.path for f in folders if f.suffix in (None, ".png")]
 
-    def run(self) -> Summary:
+    def run(self, ray: str | None = None) -> Summary:
+        """Do the work here, or on the Ray cluster at that address."""
         self._check()
-        analyzer, request = self._predictor.analyzer, self._destination.request
-        sources, summary = self._sources(), Summary(self._cards)
+        destination, sources = self._destination, self._sources()
         with ExitStack() as stack:
-            settings = self._settings() | {"--precision": analyzer.precision}
-            ledger, writer = stack.enter_context(self._destination.open(settings))
-            if request.report:
-                self._gallery = stack.enter_context(closing(gallery.Gallery(request.report)))
-            count = None if self._inputs.piped else self._sources().count
-            progress = stack.enter_context(Progress(count, self._destination.format.terminal))
+            pool = stack.enter_context(closing(open_pool(Work(self._predictor, self._wanted), ray)))
+            summary = Summary(self._cards)
+            settings = self._settings() | {"--precision": pool.precision}
+            ledger, writer = stack.enter_context(destination.open(settings))
+            if report := destination.request.report:
+                self._gallery = stack.enter_context(closing(gallery.Gallery(report)))
+            count = self._sources().count if self._inputs.countable else None
+            progress = stack.enter_context(Progress(count, destination.format.terminal))
             steps = (self._plan(item, ledger) for item in sources)
-            outcomes = ordered_map(self._work, steps, analyzer.workers)
-            stack.callback(cast(Generator, outcomes).close)  # the workers end before the files do
-            for step, record, tile in outcomes:
-                with uninterrupted(), progress.advancing():
-                    self._write(step, record, tile, writer)
-                    summary.add(record, bool(step.earlier), self._wanted(record))
-        summary.print(sources.passed_over, analyzer.description)
+            # Entered last, so that the workers end before the files do.
+            for outcomes in stack.enter_context(closing(pool.map(steps))):
+                with uninterrupted(), progress.advancing(len(outcomes)):
+                    for outcome in outcomes:
+                        self._write(outcome, writer)
+                        summary.add(outcome.record, outcome.earlier, outcome.wanted)
+                destination.checkpoint(ledger)
+        summary.print(sources.passed_over, pool.description)
         return summary
 
     def _sources(self) -> Sources:
@@ -82,13 +68,14 @@ class Job:
 
     def _check(self) -> None:
         inputs, destination = self._inputs, self._destination
-        given = [*map(Path, inputs.named), *(m.path for m in self._predictor.models.values())]
+        sources = list(map(locate, inputs.named))
+        given = [*sources, *(model.path for model in self._predictor.models.values())]
         for file in filter(None, (destination.file, destination.request.report)):
-            if is_media_name(file) or file.resolve() in map(Path.resolve, given):
+            if is_media_name(file) or real_name(file) in map(real_name, given):
                 raise UserError(f"Results cannot go to {file}, an input's name. See also --draw.")
         for folder in self._picture_folders:
-            for source in inputs.named:
-                if Path(source).resolve().is_relative_to(folder.resolve()):
+            for source in sources:
+                if is_within(source, real_name(folder)):
                     raise UserError(f"{folder} holds the source {source}: name another folder.")
         known = Sources(inputs.named, outputs=self._picture_folders).files()
         destination.check(self._settings(), map(inputs.name, known))
@@ -115,50 +102,21 @@ class Job:
     def _plan(self, item: Item, ledger: Ledger) -> Step:
         image, name = identity(item.path, item.frame), self._inputs.name(item)
         earlier = ledger.take(image)
+        files = self._destination.claim(name, image, ledger, done=bool(earlier))
+        return Step(item, name, earlier, files, self._gallery.views if self._gallery else None)
 
-        def check(place: Path) -> None:
-            if not earlier:
-                check_replaceable(place, self._destination.overwrite)
-
-        files = [(f, f.claim(name, image, ledger, check)) for f in self._destination.folders]
-        return Step(item, name, earlier, [f for f in files if not (earlier and f[1].exists())])
-
-    def _work(self, step: Step) -> Outcome:
-        record, picture = (
-            (step.earlier, None) if step.earlier else self._predictor.examine(step.item)
-        )
-        if not self._wanted(record):
-            return step, record, None
-        # Files come before the record, so that a record in the output vouches for them.
-        for folder, place in () if record.error else step.files:
-            if folder.encode:
-                save(place, folder.encode(record, step.name))
-            elif whole := self._picture(step.item, picture, None):
-                drawn = Image.fromarray(draw(whole, record.results, self._cards))
-                save(place, encode_picture(drawn, place.suffix))
-        if not self._gallery:
-            return step, record, None
-        views = self._gallery.views
-        if views and not record.error:
-            picture = self._picture(step.item, picture, self._predictor.analyzer.side)
-        return step, record, gallery.tile(picture, record, self._cards, views)
-
-    def _picture(self, item: Item, known: Picture | None, side: int | None) -> Picture | None:
-        """The picture to draw on, decoded again if `known` is absent or has been reduced."""
-        if known is None or (side is None and known.pixels.shape[1] < known.width):
-            with suppress(ImageError):  # it has gone since its record was made
-                return item.read(side, self._predictor.max_pixels)
-        return known
-
-    def _write(self, step: Step, record: Record, tile: gallery.Tile | None, writer: Writer) -> None:
-        if self._gallery and tile:
-            self._gallery.add(tile)
-        if step.earlier:
+    def _write(self, outcome: Outcome, writer: Writer) -> None:
+        record = outcome.record
+        for place, data in outcome.unsaved:
+            save(place, data)
+        if self._gallery and outcome.tile:
+            self._gallery.add(outcome.tile)
+        if outcome.earlier:
             return
-        if not self._wanted(record):
+        if not outcome.wanted:
             writer.leave_out(record)
             return
-        writer.add(record, step.name)
+        writer.add(record, outcome.name)
         format = self._destination.format
         if record.error and not (format.terminal and format.name == "table"):
             notice(f"{record.path}: {record.error}", "yellow")

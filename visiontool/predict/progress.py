@@ -31,12 +31,12 @@ class Progress:
             self._bar.stop()
 
     @contextmanager
-    def advancing(self) -> Iterator[None]:
-        """Count an image, and leave the terminal to the block where results go there too."""
+    def advancing(self, images: int) -> Iterator[None]:
+        """Count images, and leave the terminal to the block where results go there too."""
         if self._steps_aside:
             self._bar.stop()
         yield
-        self._bar.advance(self._task)
+        self._bar.advance(self._task, images)
         if self._steps_aside:
             self._bar.start()
 

@@ -14,6 +14,7 @@ from visiontool.core.files import atomic
 from visiontool.core.images import Picture
 from visiontool.core.models import Card
 from visiontool.core.records import Record
+from visiontool.core.urls import Place
 from visiontool.outputs.draw import draw, is_located
 from visiontool.outputs.draw.colours import colour_of
 from visiontool.outputs.pages.page import data_uri, escape, page_start
@@ -83,7 +84,7 @@ def _facts(record: Record) -> str:
 class Gallery:
     """The page at `path`, which appears whole on `close()` with the tiles added until then."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         self._count = 0
         with ExitStack() as stack:
             scratch = stack.enter_context(atomic(path))
