@@ -13,8 +13,9 @@ from safetensors.numpy import save
 from visiontool.core.errors import UserError
 from visiontool.core.files import atomic, digest_of
 from visiontool.core.labels import suggestion
+from visiontool.core.migrations import upgraded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = ("imagenet", "coco-tag", "coco-detect", "coco-segment", "coco-pose", "coco-detr")
 
 # A wheel holds the weights inside the package; a checkout holds them beside it.
@@ -38,6 +39,8 @@ class Card:
     skeleton: list[list[int]] = field(default_factory=list)  # limbs, as pairs of keypoint indices
     keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible
     detector: str | None = None  # what finds a pose model's objects: a shipped name, or "own"
+    maps: dict[str, int] = field(default_factory=dict)  # those that the head reads: their channels
+    calibration: list[float] = field(default_factory=list)  # slope and offset of a score's logit
     training: dict[str, Any] = field(default_factory=dict)
 
 
@@ -53,7 +56,8 @@ class Model:
     @cached_property
     def digest(self) -> str:
         """Changes with anything that the model's results depend on."""
-        card = asdict(self.card) | {"training": None}
+        # The card as it is stored, so that results still resume when the format moves on.
+        card = json.loads(_metadata(self.path)[self.part]) | {"training": None}
         detector = self.detector and self.detector.digest
         return digest_of(json.dumps([card, self.tensor_digest, detector]))
 
@@ -89,13 +93,17 @@ def load_model(name: str | Path, task: str | None = None) -> Model:
     return model
 
 
+def _metadata(path: Path) -> dict[str, str]:
+    with safe_open(path, "numpy") as file:
+        return file.metadata() or {}
+
+
 def _read(name: str, path: Path, part: str) -> Model:
     try:
-        with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
+        metadata = _metadata(path)
         if (version := int(metadata["format_version"])) > FORMAT_VERSION:
             raise UserError(f"{name} has model format {version}: upgrade visiontool to use it.")
-        return Model(name, path, Card(**json.loads(metadata[part])), part)
+        return Model(name, path, Card(**upgraded(json.loads(metadata[part]), version)), part)
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise UserError(
             f"{name} is not a whole model file from `visiontool train`. "

@@ -7,7 +7,8 @@ from visiontool.core.errors import UserError
 from visiontool.core.models import Model
 from visiontool.engines.network import FEATURE_STEPS, Network
 from visiontool.nets.backbones import FEATURE_LIMIT
-from visiontool.nets.trunk import load_arrays, load_trunk
+from visiontool.nets.state import load_arrays
+from visiontool.nets.trunk import load_trunk
 from visiontool.tasks import TASKS
 from visiontool.tasks.head import Head
 
@@ -25,14 +26,14 @@ def load_head(model: Model) -> Head:
 class Graph(nn.Module):
     def __init__(self, network: Network, int8: bool = False) -> None:
         super().__init__()
-        tuned = network.tuned
-        self.trunk = load_trunk(network.backbone, tuned.tensors("trunk") if tuned else None)
-        if int8:
-            self.trunk.quantise()
         heads = [load_head(model) for model in network.heads]
         self.heads = nn.ModuleList(heads)
         self.exposed = network.levels
         self.levels = sorted({*network.levels, *(name for head in heads for name in head.levels)})
+        tuned = network.tuned.tensors("trunk") if network.tuned else None
+        self.trunk = load_trunk(network.backbone, tuned, decoding="objects" in self.levels)
+        if int8:
+            self.trunk.quantise()
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:

@@ -17,7 +17,13 @@ class Backbone:
     name: str
     repository: str  # on Hugging Face
     revision: str
-    maps: dict[str, int]  # the channels of each feature map, after its projection
+    projected: dict[str, int]  # the channels of each feature map, after its projection
+
+    @property
+    def maps(self) -> dict[str, int]:
+        """The channels of all that heads can read. See `Trunk`."""
+        decoded = {"objects": OBJECT_CHANNELS} if "encoder" in self.projected else {}
+        return self.projected | {"pooled": POOLED_CHANNELS} | decoded
 
     @property
     def calibration(self) -> Path:
@@ -55,7 +61,8 @@ class Backbone:
 
 
 _FILE = "model.safetensors"
-POOLED_CHANNELS = 2048  # every backbone also offers "pooled", the mean of its last stage
+POOLED_CHANNELS = 2048
+OBJECT_CHANNELS = 4 + 80  # a box, and the probability of each of COCO's classes
 
 DETR = Backbone(
     "detr-resnet50",

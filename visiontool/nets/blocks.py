@@ -1,11 +1,19 @@
 """The pieces that heads are made of."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
-from visiontool.nets.backbones import DETR
 from visiontool.nets.transformer import as_maps, attend, positions, tokens
 from visiontool.nets.trunk import Features
+
+Maps = Mapping[str, int]  # the channels of each map that a head reads
+
+
+def coarsest(maps: Maps) -> list[str]:
+    """Those at stride 32."""
+    return [level for level in ("c5", "encoder") if level in maps]
 
 
 def convolution(inputs: int, outputs: int, kernel: int) -> nn.Sequential:
@@ -29,10 +37,10 @@ class Residual(nn.Module):
 class Top(nn.Module):
     """Where a top-down pathway starts: the stride-32 maps, mixed."""
 
-    def __init__(self, levels: tuple[str, ...], width: int, dropout: float = 0.1) -> None:
+    def __init__(self, maps: Maps, width: int, dropout: float = 0.1) -> None:
         super().__init__()
-        self.levels = levels
-        channels = sum(DETR.maps[level] for level in levels)
+        self.levels = coarsest(maps)
+        channels = sum(maps[level] for level in self.levels)
         self.mix = nn.Sequential(
             nn.Dropout2d(dropout), convolution(channels, width, 1), Residual(width)
         )
@@ -44,11 +52,13 @@ class Top(nn.Module):
 class Up(nn.Module):
     """Doubles the resolution with a transposed convolution, and adds a skip link from the trunk."""
 
-    def __init__(self, inputs: int, level: str, width: int, depth: int, kernel: int = 2) -> None:
+    def __init__(
+        self, inputs: int, maps: Maps, level: str, width: int, depth: int, kernel: int = 2
+    ) -> None:
         super().__init__()
         self.level = level
         self.enlarge = nn.ConvTranspose2d(inputs, width, kernel, 2, kernel // 2 - 1, bias=False)
-        self.skip = nn.Conv2d(DETR.maps[level], width, 1, bias=False)
+        self.skip = nn.Conv2d(maps[level], width, 1, bias=False)
         blocks = (Residual(width) for _ in range(depth))
         self.mix = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True), *blocks)
 

@@ -25,6 +25,12 @@ def as_maps(cells: Tensor, like: Tensor) -> Tensor:
     return cells.unflatten(1, (like.shape[2], like.shape[3])).permute(0, 3, 1, 2)
 
 
+def cell_centres(maps: Tensor) -> Tensor:
+    """The x and y of each cell's centre (cells, 2), in cells."""
+    ones = torch.ones_like(maps[0, 0], dtype=torch.float32)
+    return torch.stack([ones.cumsum(1), ones.cumsum(0)], -1).flatten(0, 1) - 0.5
+
+
 def positions(maps: Tensor, width: int = WIDTH) -> Tensor:
     """Sines and cosines of each cell's row and column, as shares of the map's size."""
     ones = torch.ones_like(maps[0, 0], dtype=torch.float32)

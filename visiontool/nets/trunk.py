@@ -8,47 +8,44 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from visiontool.nets.backbones import FEATURE_LIMIT, POOLED_CHANNELS, Backbone
+from visiontool.nets.decoder import Decoder
 from visiontool.nets.quantise import Layer
 from visiontool.nets.resnet import STAGES, ResNet
+from visiontool.nets.state import load_arrays, under
 from visiontool.nets.transformer import WIDTH, Encoder, EncoderLayer
 
 Features = dict[str, Tensor]
-
-
-def under(prefix: str, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): x for name, x in state.items() if name.startswith(prefix)}
-
-
-def load_arrays(module: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
 class Trunk(nn.Module):
     """Computes the feature maps that heads ask for by name.
 
     "c2" to "c5" and "encoder" are projected onto their principal components, which makes them
-    small enough to cache. "memory" is the encoder's own output, and "pooled" the mean of c5.
+    small enough to cache. "pooled" is the mean of c5, and "objects" what DETR's decoder finds.
     """
 
     pooled_scale: Tensor
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Backbone, decoding: bool = False) -> None:
         super().__init__()
         state = load_file(backbone.download())
         self.resnet = ResNet(under("model.backbone.conv_encoder.model.", state) or state)
-        self.encoder = Encoder(STAGES["c5"]) if "encoder" in backbone.maps else None
+        self.encoder = Encoder(STAGES["c5"]) if "encoder" in backbone.projected else None
         if self.encoder:
             self.encoder.input_projection.load_state_dict(under("model.input_projection.", state))
             self.encoder.load_state_dict(under("model.encoder.", state), strict=False)
+        self.decoder = Decoder(state) if decoding else None
         self.projections = nn.ModuleDict(
-            {name: nn.Conv2d(STAGES.get(name, WIDTH), n, 1) for name, n in backbone.maps.items()}
+            {k: nn.Conv2d(STAGES.get(k, WIDTH), n, 1) for k, n in backbone.projected.items()}
         )
         self.register_buffer("pooled_scale", torch.ones(POOLED_CHANNELS, 1, 1), persistent=False)
 
     def unprojected(self, pixels: Tensor, levels: Collection[str]) -> Features:
         maps = self.resnet(pixels)
-        if self.encoder and ("encoder" in levels or "memory" in levels):
-            maps["encoder"] = maps["memory"] = self.encoder(maps["c5"])
+        if self.encoder and ("encoder" in levels or "objects" in levels):
+            maps["encoder"] = self.encoder(maps["c5"])
+        if self.decoder and "objects" in levels:
+            maps["objects"] = self.decoder(maps["encoder"])
         if "pooled" in levels:
             maps["pooled"] = maps["c5"].mean((2, 3), keepdim=True) * self.pooled_scale
         return {name: maps[name] for name in levels}
@@ -67,15 +64,17 @@ class Trunk(nn.Module):
         }
         if self.encoder:
             outside["c5"].append(self.encoder.input_projection)
-        for layer in self.modules():
-            if isinstance(layer, EncoderLayer):
+            for layer in self.encoder.layers:
+                assert isinstance(layer, EncoderLayer)
                 layer.quantise()
         self.pooled_scale = self.resnet.quantise(outside).view(-1, 1, 1)
 
 
-def load_trunk(backbone: Backbone, tuned: Mapping[str, np.ndarray] | None = None) -> Trunk:
+def load_trunk(
+    backbone: Backbone, tuned: Mapping[str, np.ndarray] | None = None, decoding: bool = False
+) -> Trunk:
     """The pretrained trunk with its shipped calibration, or one that training has changed."""
-    trunk = Trunk(backbone)
+    trunk = Trunk(backbone, decoding)
     if tuned:
         load_arrays(trunk, tuned)
     else:

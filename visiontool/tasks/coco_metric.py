@@ -75,7 +75,8 @@ def coco_scores(
         scores.curves[name] = curve_of(precision[0])
 
     guesses = [(one["score"], one["right"]) for one in scored_found]
-    scores.threshold = Ranking.of(guesses, len(scored_truths)).best_threshold()
+    scores.ranking = Ranking.of(guesses, len(scored_truths))
+    scores.threshold = scores.ranking.best_threshold()
     scores.errors = [0.0] * len(order)
     for image, true, said in _pairs(scored_truths, scored_found, scores.threshold):
         row, column = (None if index is None else dataset.classes[index] for index in (true, said))

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from visiontool.core.geometry import View
+from visiontool.core.models import Card
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.nets.backbones import DETR, Backbone
@@ -33,14 +34,17 @@ class Example:
 class Head(nn.Module):
     """Turns feature maps into final candidates: all tensor work is in `forward`."""
 
-    levels: tuple[str, ...]  # the maps that it reads
     named_rows: Sequence[Layer] = ()  # the layers with a row a label (or keypoint), in order
+
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.levels = tuple(card.maps)
 
     def adapt(self, examples: Sequence[Example]) -> None:
         """Take what can be read off the training set, before the first step."""
 
 
-def best_f1_threshold(_: Dataset, __: Predictions, scores: Scores) -> dict[str, float]:
+def best_f1_threshold(_: Dataset, __: Predictions, scores: Scores) -> dict[str, Any]:
     """The card's thresholds, from a validation set and what the model makes of it."""
     return {"threshold": round(scores.threshold or 0.0, 4)}
 
@@ -51,13 +55,14 @@ class Recipe:
 
     loss: Callable[[Any, Features, Sequence[Example]], Losses]
     sizes: dict[Backbone, int]  # the backbones to try, each with its input size
+    levels: tuple[str, ...]  # the maps to read; of a backbone that has none of them, "pooled"
     rate: float
     batch_size: int
     presentations: int  # how many examples a run shows the head, within the limits on epochs
     views: int  # cached views an example, at most
     zoom: tuple[float, float]  # of the region shown, as a share of the plain view's
     turn: float = 0.0  # the largest rotation, in radians
-    thresholds: Callable[[Dataset, Predictions, Scores], dict[str, float]] = best_f1_threshold
+    thresholds: Callable[[Dataset, Predictions, Scores], dict[str, Any]] = best_f1_threshold
     repeats: Callable[[Sequence[Sample]], list[int]] = lambda samples: [1] * len(samples)
 
 

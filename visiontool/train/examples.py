@@ -20,6 +20,7 @@ from visiontool.train.data import TrainingData
 MOST_ENLARGED = 1.75  # beyond this a small image only costs more time
 SMALLEST_SIZE = 320
 TINT = 0.25
+STRETCH = 0.2  # the largest change of aspect, as a share of the range of zooms
 
 
 def useful_size(size: int, side: float) -> int:
@@ -77,15 +78,17 @@ class Viewer:
 
     def _vary(self, plain: Example, chance: random.Random) -> Example:
         recipe, (x1, y1, x2, y2) = self.task.recipe, plain.view.region
-        zoom, stretch = chance.uniform(*recipe.zoom), math.exp(chance.uniform(-0.12, 0.12))
+        least, most = recipe.zoom
+        zoom = chance.triangular(least, most, 1.0)  # most views are like those of prediction
+        stretch = math.exp(STRETCH * (most - least) * chance.triangular(-1, 1))
         width, height = (x2 - x1) * zoom * stretch, (y2 - y1) * zoom / stretch
         dx = chance.uniform(-0.5, 0.5) * (x2 - x1 - width)
         dy = chance.uniform(-0.5, 0.5) * (y2 - y1 - height)
         region = centred((x1 + dx, y1 + dy, x2 + dx, y2 + dy), width, height)
-        flipped = chance.random() < 0.6 and self.flip  # more than half, as the plain view is not
+        flipped = chance.random() < 0.55 and self.flip  # more than half, as the plain view is not
         angle = chance.triangular(-recipe.turn, recipe.turn)
         view = View(region, plain.view.width, plain.view.height, flipped, angle)
-        brightness, contrast, saturation = (chance.uniform(1 - TINT, 1 + TINT) for _ in range(3))
+        brightness, contrast, saturation = (1 + chance.triangular(-TINT, TINT) for _ in range(3))
         shape = plain.shape
         if flipped and shape and shape.keypoints is not None:
             shape = replace(shape, keypoints=shape.keypoints[self.data.train.flip_order])

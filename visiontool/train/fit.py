@@ -14,6 +14,7 @@ from visiontool.core.files import digest_of
 from visiontool.core.models import Card
 from visiontool.engines import open_engine
 from visiontool.nets.backbones import Backbone
+from visiontool.nets.decoder import known_classes
 from visiontool.nets.trunk import Trunk, load_trunk
 from visiontool.tasks.head import Example
 from visiontool.tasks.task import Task
@@ -56,6 +57,7 @@ def fit_head(
     side = statistics.median(max(sample.width, sample.height) for sample in dataset.samples)
     size = options.size or useful_size(recipe.sizes[backbone], side)
     card = Card(task.name, dataset.classes, backbone.name, backbone.revision, size, 0.0)
+    card = replace(card, maps=_maps(task, backbone, dataset.classes, options.unfreeze))
     if task.on_objects:
         card = replace(card, keypoints=dataset.keypoints, skeleton=dataset.skeleton)
     viewer = Viewer(task, data, size, options.flip and can_flip(task, dataset), options.seed)
@@ -110,6 +112,13 @@ def fit_head(
     card = replace(card, tuned_trunk=options.unfreeze, training=training)
     tensors = {name: _compact(x) for name, x in trainer.model.state_dict().items()}
     return Fitted(card, tensors, progress.best_figure)
+
+
+def _maps(task: Task, backbone: Backbone, classes: list[str], unfreeze: bool) -> dict[str, int]:
+    """The decoder helps only with classes that it knows, and only on the trunk as it knew it."""
+    levels = [level for level in task.recipe.levels if level in backbone.maps] or ["pooled"]
+    consulted = not unfreeze and any(at is not None for at in known_classes(classes))
+    return {level: backbone.maps[level] for level in levels if level != "objects" or consulted}
 
 
 def _unfrozen(backbone: Backbone) -> Trunk:

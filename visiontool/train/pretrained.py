@@ -20,10 +20,10 @@ from visiontool.core.models import WEIGHTS, Card, load_model, save_model
 from visiontool.datasets import read_dataset
 from visiontool.evaluate.runner import try_model
 from visiontool.nets.backbones import DETR, IMAGENET, Backbone
+from visiontool.nets.decoder import CATEGORY_IDS
 from visiontool.nets.trunk import Trunk
 from visiontool.predict.analyzer import Settings
 from visiontool.tasks import TASKS
-from visiontool.tasks.detect.detr import CATEGORY_IDS
 from visiontool.train.calibrate import fit_projections, measure_ranges
 
 PHOTOS = 160
@@ -34,7 +34,7 @@ def calibrate(backbone: Backbone, folder: Path) -> None:
     for path in random.Random(0).sample(sorted(folder.glob("*.jpg")), PHOTOS):
         picture = read_picture(path)
         whole = 0, 0, picture.width, picture.height
-        view = View.of_region(whole, 512) if backbone.maps else View.of_centre(whole, 224)
+        view = View.of_region(whole, 512) if backbone.projected else View.of_centre(whole, 224)
         photos.append(torch.tensor(view.render(picture))[None])
     torch.manual_seed(0)
     trunk = Trunk(backbone).eval()
@@ -50,6 +50,8 @@ def calibrate(backbone: Backbone, folder: Path) -> None:
 def write_card(name: str, task: str, labels: list[str], backbone: Backbone, size: int) -> None:
     training = {"data": [backbone.repository], "recipe": "as published"}
     card = Card(task, labels, backbone.name, backbone.revision, size, 0.0, True, training=training)
+    level = "objects" if task == "detect" else "pooled"
+    card = replace(card, maps={level: backbone.maps[level]})
     save_model(WEIGHTS / f"{name}.safetensors", {"model": (card, {})})
 
 

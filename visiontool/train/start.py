@@ -34,4 +34,5 @@ def new_head(card: Card, start: Model | None) -> Head:
             values[list(rows)] = source[list(rows.values())]
             values[len(names) :] = source[len(known) :]  # the background, where there is one
             setattr(learned, name, values)
-    return trained
+    head.load_state_dict(trained.state_dict(), strict=False)  # either may lack a second opinion
+    return head

@@ -18,6 +18,7 @@ def loss(head: LinearProbe, features: Features, examples: Sequence[Example]) -> 
 RECIPE = Recipe(
     loss,
     sizes={IMAGENET: 224, DETR: 224},
+    levels=(),
     rate=5e-4,
     batch_size=32,
     presentations=40_000,

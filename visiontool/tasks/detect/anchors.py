@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from visiontool.nets.transformer import cell_centres
+
 STRIDES = (8, 16, 32)
 PER_CELL = 3
 SIZE_BANDS = (0.0, 48.0, 128.0, math.inf)  # the objects that each stride is meant for
@@ -29,12 +31,6 @@ def fit_sizes(objects: Tensor, sizes: Tensor) -> Tensor:
     return fitted.exp()
 
 
-def cell_centres(maps: Tensor) -> Tensor:
-    """The x and y of each cell's centre (cells, 2), in cells."""
-    ones = torch.ones_like(maps[0, 0], dtype=torch.float32)
-    return torch.stack([ones.cumsum(1), ones.cumsum(0)], -1).flatten(0, 1) - 0.5
-
-
 def lay_grid(pyramid: list[Tensor], sizes: Tensor) -> Tensor:
     """A row an anchor, by stride, then cell, then shape: x, y, width, height, and its kind."""
     rows = []
@@ -49,6 +45,25 @@ def apply_offsets(anchors: Tensor, offsets: Tensor) -> Tensor:
     centres = anchors[..., :2] + 0.5 * offsets[..., :2] * anchors[..., 2:4]
     halves = 0.5 * anchors[..., 2:4] * offsets[..., 2:].clamp(-LARGEST_GROWTH, LARGEST_GROWTH).exp()
     return torch.cat([centres - halves, centres + halves], -1)
+
+
+def area(boxes: Tensor) -> Tensor:
+    width, height = (boxes[..., 2:] - boxes[..., :2]).clamp(min=0).unbind(-1)
+    return width * height
+
+
+def shared_area(a: Tensor, b: Tensor) -> Tensor:
+    """Of each pair of boxes, with broadcasting."""
+    width, height = (
+        (a[..., i + 2].minimum(b[..., i + 2]) - a[..., i].maximum(b[..., i])).clamp(min=0)
+        for i in (0, 1)
+    )
+    return width * height
+
+
+def iou(a: Tensor, b: Tensor) -> Tensor:
+    shared = shared_area(a, b)
+    return shared / (area(a) + area(b) - shared + 1e-6)
 
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from visiontool.nets.blocks import perceptron
-from visiontool.nets.transformer import tokens
-from visiontool.tasks.detect.anchors import cell_centres
+from visiontool.nets.transformer import cell_centres, tokens
 
 STRIDE = 16  # of the map that is attended to
 SIDES, CHANNELS = 4, 32

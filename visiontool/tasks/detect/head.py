@@ -12,14 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from visiontool.core.models import Card
-from visiontool.nets.backbones import DETR
 from visiontool.nets.blocks import Top, Up, perceptron
 from visiontool.nets.transformer import tokens
 from visiontool.nets.trunk import Features
 from visiontool.tasks.detect import anchors
 from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, pick
-from visiontool.tasks.detect.detr import DetrDecoder
+from visiontool.tasks.detect.detr import DetrHead
 from visiontool.tasks.detect.edges import EdgeAttention
+from visiontool.tasks.detect.opinion import Candidates, SecondOpinion
 from visiontool.tasks.head import Example, Head
 from visiontool.tasks.targets import visible_boxes
 
@@ -42,31 +42,25 @@ class Grid:
         return anchors.apply_offsets(self.anchors[index], pick(self.offsets, index))
 
 
-@dataclass
-class Candidates:
-    boxes: list[Tensor]  # after each step
-    classes: Tensor  # logits
-    quality: Tensor  # the logit of the last box's IoU
-
-
 class AnchorHead(Head):
-    levels = ("c3", "c4", "c5", "encoder")
     sizes: Tensor
     candidates: Tensor
 
-    def __init__(self, labels: int) -> None:
-        super().__init__()
-        self.top = Top(("c5", "encoder"), WIDTHS[2])
-        self.middle = Up(WIDTHS[2], "c4", WIDTHS[1], depth=2)
-        self.bottom = Up(WIDTHS[1], "c3", WIDTHS[0], depth=1)
+    def __init__(self, card: Card) -> None:
+        super().__init__(card)
+        maps, labels = card.maps, len(card.labels)
+        self.top = Top(maps, WIDTHS[2])
+        self.middle = Up(WIDTHS[2], maps, "c4", WIDTHS[1], depth=2)
+        self.bottom = Up(WIDTHS[1], maps, "c3", WIDTHS[0], depth=1)
         self.predictors = nn.ModuleList(_predictor(width) for width in WIDTHS)
-        self.embed = perceptron(sum(WIDTHS) + DETR.maps["c4"] + DETR.maps["encoder"], WIDTH, WIDTH)
+        self.embed = perceptron(sum(WIDTHS) + maps["c4"] + maps[self.top.levels[-1]], WIDTH, WIDTH)
         self.place = nn.Linear(4, WIDTH)
         self.kinds = nn.Embedding(len(STRIDES) * PER_CELL, WIDTH)
         nn.init.normal_(self.kinds.weight, std=0.1)
         self.steps = nn.ModuleList(EdgeAttention(WIDTH, WIDTHS[1], reach) for reach in (0.25, 0.12))
         self.classifier, self.quality = nn.Linear(WIDTH, labels), nn.Linear(WIDTH, 1)
         self.named_rows = [self.classifier]
+        self.opinion = SecondOpinion(card.labels) if "objects" in maps else None
         self.register_buffer("sizes", anchors.default_sizes())
         self.register_buffer("candidates", torch.tensor(500))
 
@@ -90,9 +84,10 @@ class AnchorHead(Head):
         joined = (torch.cat(parts, 1) for parts in (objectness, offsets, priority))
         return Grid(pyramid, anchors.lay_grid(pyramid, self.sizes), *joined)
 
-    def refine(self, features: Features, grid: Grid, index: Tensor) -> Candidates:
+    def refine(self, features: Features, grid: Grid, index: Tensor) -> tuple[Candidates, Tensor]:
+        """The candidates at the end, and their boxes (steps, ...) from the offsets on."""
         chosen, boxes = grid.anchors[index], [grid.boxes(index)]
-        sources = [*grid.pyramid, features["c4"], features["encoder"]]
+        sources = [*grid.pyramid, features["c4"], features[self.top.levels[-1]]]
         under_anchor = []
         for maps, stride in zip(sources, [*STRIDES, 16, 32], strict=True):
             column, row = (chosen[..., :2] / stride).long().unbind(-1)
@@ -102,7 +97,13 @@ class AnchorHead(Head):
         for step in self.steps:
             refined, x = step(x, boxes[-1], grid.pyramid[1])
             boxes.append(refined)
-        return Candidates(boxes, self.classifier(x).float(), self.quality(x).float()[..., 0])
+        classes, quality = self.classifier(x).float(), self.quality(x).float()[..., 0]
+        return Candidates(boxes[-1], classes, quality), torch.stack(boxes)
+
+    def consult(self, features: Features, found: Candidates, objectness: Tensor) -> Candidates:
+        assert self.opinion
+        with torch.autocast(objectness.device.type, enabled=False):  # it works on coordinates
+            return self.opinion(found, objectness, features["objects"])
 
     def forward(self, features: Features) -> dict[str, Tensor]:
         grid = self.grid(features)
@@ -112,13 +113,12 @@ class AnchorHead(Head):
         priority, index = padded.topk(count, 1)
         real = priority > -1e4
         index = index * real
-        found = self.refine(features, grid, index)
-        objectness = grid.objectness.gather(1, index).sigmoid()
-        confidence = (objectness * found.quality.sigmoid()).sqrt() * real
-        return {
-            "boxes": found.boxes[-1],
-            "scores": confidence[..., None] * found.classes.softmax(2),
-        }
+        found, _ = self.refine(features, grid, index)
+        objectness = grid.objectness.gather(1, index)
+        if self.opinion:
+            found = self.consult(features, found, objectness)
+        confidence = (objectness.sigmoid() * found.quality.sigmoid()).sqrt() * real
+        return {"boxes": found.boxes, "scores": confidence[..., None] * found.classes.softmax(2)}
 
 
 def _predictor(width: int) -> nn.Conv2d:
@@ -131,4 +131,4 @@ def _predictor(width: int) -> nn.Conv2d:
 
 
 def build(card: Card) -> Head:
-    return DetrDecoder() if card.pretrained_head else AnchorHead(len(card.labels))
+    return DetrHead(card) if card.pretrained_head else AnchorHead(card)

@@ -4,6 +4,7 @@ import numpy as np
 
 from visiontool.core.geometry import areas, ious
 from visiontool.core.records import Finding
+from visiontool.tasks.detect.calibration import calibrated, uncalibrated
 from visiontool.tasks.task import Outputs, Query
 
 SAME_OBJECT = 0.55  # the IoU above which two boxes of a class are one object
@@ -27,7 +28,8 @@ def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarra
 def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
     boxes = query.view.boxes_to_image(outputs["boxes"]).clip(0, [query.width, query.height] * 2)
     scores = outputs["scores"]
-    wanted = query.wanted(scores) & (scores > 0) & (areas(boxes.round(1)) > 0)[:, None]
+    least = max(uncalibrated(query.threshold, query.card.calibration), 1e-9)
+    wanted = (scores >= least) & query.classes & (areas(boxes.round(1)) > 0)[:, None]
     found = []
     for label in np.flatnonzero(wanted.any(0)).tolist():
         own_boxes, own_scores = boxes[wanted[:, label]], scores[wanted[:, label], label]
@@ -36,5 +38,6 @@ def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
             enumerate(own_boxes) if query.card.pretrained_head else suppress(own_boxes, own_scores)
         )
         for best, box in kept:
-            found.append(query.finding(label, own_scores[best], box=tuple(box.round(1).tolist())))
+            score = float(calibrated(own_scores[best], query.card.calibration))
+            found.append(query.finding(label, score, box=tuple(box.round(1).tolist())))
     return found

@@ -1,7 +1,9 @@
 """Which anchors answer for which object, and the detector's losses."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
@@ -9,22 +11,19 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import generalized_box_iou_loss
 
+from visiontool.datasets.samples import Dataset
 from visiontool.nets.trunk import Features
-from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, pick
+from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, iou, pick
+from visiontool.tasks.detect.calibration import calibrated, fit_calibration
 from visiontool.tasks.detect.head import AnchorHead, Grid
-from visiontool.tasks.head import DENSE, Example, Losses, Recipe
+from visiontool.tasks.detect.opinion import Candidates
+from visiontool.tasks.head import DENSE, Example, Losses, Predictions, Recipe
+from visiontool.tasks.scoring import Scores
 from visiontool.tasks.targets import visible_boxes
 
 POSITIVES = 7  # anchors an object
 NEGATIVES = 48  # further candidates an image: the anchors that look most like objects
 MOST_CANDIDATES = 192
-
-
-def iou(a: Tensor, b: Tensor) -> Tensor:
-    """Of each pair of boxes, with broadcasting."""
-    shared = (a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])).clamp(min=0).prod(-1)
-    area_a, area_b = ((x[..., 2:] - x[..., :2]).clamp(min=0).prod(-1) for x in (a, b))
-    return shared / (area_a + area_b - shared + 1e-6)
 
 
 def nearby_anchors(grid: Grid, boxes: Tensor) -> Tensor:
@@ -91,26 +90,57 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
         torch.rand_like(wanted) * positive.sum(1, keepdim=True) < max(count - NEGATIVES // 2, 1)
     )
     index = (grid.priority + 100 * drawn).topk(count, 1).indices
-    found = head.refine(features, grid, index)
-    overlap, nearest = iou(found.boxes[0].detach()[:, :, None], boxes[:, None]).max(2)
+    found, steps = head.refine(features, grid, index)
+    overlap, nearest = iou(steps[0].detach()[:, :, None], boxes[:, None]).max(2)
     own = owner.gather(1, index)
     matched, match = (own >= 0) | (overlap > 0.4), torch.where(own >= 0, own, nearest)
-    aims, matches = pick(boxes, match), matched.sum().clamp(min=1)
-    edges = sum(
-        generalized_box_iou_loss(refined[matched], aims[matched], "sum")
-        for refined in found.boxes[1:]
-    )
-    classes = labels.gather(1, match)[matched]
-    quality = iou(found.boxes[-1].detach(), aims) * matched
-    return {
+    aims, classes = pick(boxes, match), labels.gather(1, match)
+
+    def misfit(boxes: Tensor, counted: Tensor) -> Tensor:
+        total = generalized_box_iou_loss(boxes[counted], aims[counted], "sum")
+        return 2 * total / counted.sum().clamp(min=1)
+
+    def misnaming(found: Candidates, counted: Tensor) -> Tensor:
+        total = cross_entropy(found.classes[counted], classes[counted], reduction="sum")
+        return total / counted.sum().clamp(min=1)
+
+    losses = {
         "objectness": 2 * binary_loss(grid.objectness, wanted, focus, reduction="sum") / objects,
         "offsets": 2 * generalized_box_iou_loss(moved, truth, "sum") / objects,
-        "edges": 2 * edges / matches,
-        "class": cross_entropy(found.classes[matched], classes, reduction="sum") / matches,
-        "quality": 2 * binary_loss(found.quality, quality),
+        "edges": torch.stack([misfit(refined, matched) for refined in steps[1:]]).sum(),
+        "class": misnaming(found, matched),
+        "quality": 2 * binary_loss(found.quality, iou(found.boxes.detach(), aims) * matched),
     }
+    if head.opinion:
+        # It sees the objectness, so it must not see positives that prediction would pass over.
+        priority = grid.priority.gather(1, index)
+        natural = priority >= priority[:, -1:]
+        final = head.consult(features, found, grid.objectness.gather(1, index))
+        fit = (iou(final.boxes.detach()[:, :, None], boxes[:, None]).amax(2) - 0.4) / 0.55
+        losses["opinion"] = (
+            misfit(final.boxes, matched & natural)
+            + misnaming(final, matched & natural)
+            + 2 * binary_loss(final.quality, fit.clamp(0, 1), natural.float())
+        )
+    return losses
+
+
+def thresholds(_: Dataset, __: Predictions, scores: Scores) -> dict[str, Any]:
+    """Adds the calibration that makes a score the chance that its box is right."""
+    assert scores.ranking and scores.threshold
+    calibration = fit_calibration(scores.ranking)
+    threshold = float(calibrated(np.array(scores.threshold), calibration))
+    return {"calibration": calibration, "threshold": round(threshold, 4)}
 
 
 RECIPE = Recipe(
-    loss, DENSE, rate=5e-3, batch_size=8, presentations=4_400, views=10, zoom=(0.6, 1.25)
+    loss,
+    DENSE,
+    levels=("c3", "c4", "c5", "encoder", "objects"),
+    rate=5e-3,
+    batch_size=8,
+    presentations=4_400,
+    views=10,
+    zoom=(0.65, 1.25),
+    thresholds=thresholds,
 )

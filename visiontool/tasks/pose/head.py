@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from visiontool.core.models import Card
 from visiontool.nets.blocks import Residual, SelfAttention, Top, Up
+from visiontool.nets.transformer import cell_centres
 from visiontool.nets.trunk import Features
-from visiontool.tasks.detect.anchors import cell_centres
 from visiontool.tasks.head import Head
 
 STRIDE = 4
@@ -14,15 +14,14 @@ PEAK_RADIUS = 3.5  # in cells: the part of a heat map that places its keypoint a
 
 
 class HeatMapHead(Head):
-    levels = ("c3", "c4", "c5")
-
-    def __init__(self, keypoints: int) -> None:
-        super().__init__()
-        self.top = Top(("c5",), 192)
-        self.middle = Up(192, "c4", 192, depth=1)
+    def __init__(self, card: Card) -> None:
+        super().__init__(card)
+        keypoints = len(card.keypoints)
+        self.top = Top(card.maps, 192)
+        self.middle = Up(192, card.maps, "c4", 192, depth=1)
         # Telling left from right, and this person from the next, takes the whole crop.
         self.context = nn.Sequential(SelfAttention(192), Residual(192), SelfAttention(192))
-        self.bottom = Up(192, "c3", 96, depth=1)
+        self.bottom = Up(192, card.maps, "c3", 96, depth=1)
         self.enlarge = nn.Sequential(nn.ConvTranspose2d(96, 32, 4, 2, 1), nn.ReLU(inplace=True))
         self.heat, self.visibility = nn.Conv2d(32, keypoints, 1), nn.Linear(192, keypoints)
         self.named_rows = [self.heat, self.visibility]
@@ -45,4 +44,4 @@ class HeatMapHead(Head):
 
 
 def build(card: Card) -> Head:
-    return HeatMapHead(len(card.keypoints))
+    return HeatMapHead(card)

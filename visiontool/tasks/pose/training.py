@@ -7,8 +7,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 from visiontool.core.geometry import areas, ious
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import DETR
+from visiontool.nets.transformer import cell_centres
 from visiontool.nets.trunk import Features
-from visiontool.tasks.detect.anchors import cell_centres
 from visiontool.tasks.head import Example, Losses, Predictions, Recipe, best_f1_threshold
 from visiontool.tasks.pose.head import STRIDE, HeatMapHead
 from visiontool.tasks.scoring import Guess, Ranking, Scores
@@ -60,6 +60,7 @@ def thresholds(dataset: Dataset, predictions: Predictions, scores: Scores) -> di
 RECIPE = Recipe(
     loss,
     sizes={DETR: 256},
+    levels=("c3", "c4", "c5"),
     rate=2e-3,
     batch_size=32,
     presentations=12_000,

@@ -9,15 +9,17 @@ from visiontool.tasks.head import Head
 
 
 class Decoder(Head):
-    levels = ("c2", "c3", "c4", "c5", "encoder")
-
-    def __init__(self, labels: int) -> None:
-        super().__init__()
-        self.top = Top(("c5", "encoder"), 256)
+    def __init__(self, card: Card) -> None:
+        super().__init__(card)
+        self.top = Top(card.maps, 256)
         self.ups = nn.ModuleList(
-            [Up(256, "c4", 128, depth=1), Up(128, "c3", 64, depth=1), Up(64, "c2", 48, 0, kernel=4)]
+            [
+                Up(256, card.maps, "c4", 128, depth=1),
+                Up(128, card.maps, "c3", 64, depth=1),
+                Up(64, card.maps, "c2", 48, depth=0, kernel=4),
+            ]
         )
-        self.classifier = nn.Linear(48, labels + 1)  # the background comes last
+        self.classifier = nn.Linear(48, len(card.labels) + 1)  # the background comes last
         self.named_rows = [self.classifier]
 
     def embed(self, features: Features) -> Tensor:
@@ -34,4 +36,4 @@ class Decoder(Head):
 
 
 def build(card: Card) -> Head:
-    return Decoder(len(card.labels))
+    return Decoder(card)

@@ -133,6 +133,7 @@ def thresholds(dataset: Dataset, predictions: Predictions, _: Scores) -> dict[st
 RECIPE = Recipe(
     loss,
     DENSE,
+    levels=("c2", "c3", "c4", "c5", "encoder"),
     rate=3e-3,
     batch_size=8,
     presentations=4_000,

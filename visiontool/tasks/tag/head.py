@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from visiontool.core.models import Card
-from visiontool.nets.backbones import BACKBONES, DETR
+from visiontool.nets.blocks import coarsest
 from visiontool.nets.transformer import tokens
 from visiontool.nets.trunk import Features
 from visiontool.tasks.classify.head import LinearProbe
@@ -19,14 +19,12 @@ FOCUS = 2.0  # how sharply the pooling favours the strongest cells
 class CellTagger(Head):
     """Scores every cell, so that a small object is not averaged away."""
 
-    levels = ("c5", "encoder")
-
-    def __init__(self, labels: int) -> None:
-        super().__init__()
-        channels = sum(DETR.maps[level] for level in self.levels)
+    def __init__(self, card: Card) -> None:
+        super().__init__(card)
+        self.dense = coarsest(card.maps)
         self.dropout = nn.Dropout(0.2)
-        self.hidden = nn.Linear(channels, HIDDEN)
-        self.classifier = nn.Linear(HIDDEN, labels)
+        self.hidden = nn.Linear(sum(card.maps[level] for level in self.dense), HIDDEN)
+        self.classifier = nn.Linear(HIDDEN, len(card.labels))
         nn.init.zeros_(self.classifier.weight)
         self.named_rows = [self.classifier]
 
@@ -34,7 +32,7 @@ class CellTagger(Head):
         _start_at_prevalence(self.classifier, examples)
 
     def cell_logits(self, features: Features) -> Tensor:
-        cells = torch.cat([tokens(features[level]) for level in self.levels], 2)
+        cells = torch.cat([tokens(features[level]) for level in self.dense], 2)
         cells = cells * self.dropout(torch.ones_like(cells[:, :1]))  # whole channels
         return self.classifier(nn.functional.gelu(self.hidden(cells))).float()
 
@@ -64,4 +62,4 @@ def _start_at_prevalence(classifier: nn.Linear, examples: Sequence[Example]) -> 
 
 
 def build(card: Card) -> Head:
-    return (CellTagger if BACKBONES[card.backbone].maps else PooledTagger)(len(card.labels))
+    return PooledTagger(card) if "pooled" in card.maps else CellTagger(card)

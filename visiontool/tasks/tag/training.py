@@ -49,6 +49,7 @@ def loss(
 RECIPE = Recipe(
     loss,
     sizes={IMAGENET: 320, DETR: 640},
+    levels=("c5", "encoder", "objects"),
     rate=5e-4,
     batch_size=32,
     presentations=40_000,
