@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from visiontool.core.errors import UserError
 from visiontool.core.models import Model
 from visiontool.engines.network import FEATURE_STEPS, Network
-from visiontool.nets.backbones import FEATURE_LIMIT
+from visiontool.nets.backbones import FEATURE_LIMIT, STRIDES
 from visiontool.nets.state import load_arrays
 from visiontool.nets.trunk import load_trunk
 from visiontool.tasks import TASKS
@@ -45,7 +45,7 @@ class Graph(nn.Module):
         }
         for name in self.exposed:
             maps = features[name].permute(0, 2, 3, 1).float()
-            if name in self.trunk.projections:
+            if name in STRIDES:
                 outputs[f"{name}.mean"] = maps.mean((1, 2, 3))  # bytes would hide an overflow
                 maps = (maps * (FEATURE_STEPS / FEATURE_LIMIT)).round().to(torch.int8)
             outputs[name] = maps

@@ -8,6 +8,8 @@ from visiontool.core.errors import UserError
 from visiontool.core.files import cache_dir, is_writable
 from visiontool.core.models import WEIGHTS
 
+# The maps that are not here have one size, whatever the image's.
+STRIDES = {"c2": 4, "c3": 8, "c4": 16, "c5": 32, "encoder": 32, "wide4": 16, "wide5": 32}
 # Projected maps have unit variance and stop at this value, so that a byte can hold each number.
 FEATURE_LIMIT = 8.0
 
@@ -22,8 +24,9 @@ class Backbone:
     @property
     def maps(self) -> dict[str, int]:
         """The channels of all that heads can read. See `Trunk`."""
-        decoded = {"objects": OBJECT_CHANNELS} if "encoder" in self.projected else {}
-        return self.projected | {"pooled": POOLED_CHANNELS} | decoded
+        return (
+            self.projected | {"pooled": POOLED_CHANNELS} | (FROZEN_MAPS if self.projected else {})
+        )
 
     @property
     def calibration(self) -> Path:
@@ -62,7 +65,8 @@ class Backbone:
 
 _FILE = "model.safetensors"
 POOLED_CHANNELS = 2048
-OBJECT_CHANNELS = 4 + 80  # a box, and the probability of each of COCO's classes
+# These have their meaning only while the trunk stays as it was published.
+FROZEN_MAPS = {"objects": 4 + 80, "wide4": 1024, "wide5": 2048}
 
 DETR = Backbone(
     "detr-resnet50",

@@ -66,6 +66,21 @@ class Up(nn.Module):
         return self.mix(self.enlarge(x) + self.skip(features[self.level]))
 
 
+class Detail(nn.Module):
+    """Adds what the trunk's projection left out, if the head reads that map."""
+
+    def __init__(self, maps: Maps, level: str, width: int) -> None:
+        super().__init__()
+        self.level, self.read = level, None
+        if level in maps:
+            norm = nn.BatchNorm2d(width)
+            nn.init.zeros_(norm.weight)  # so that a head trained without it starts as it was
+            self.read = nn.Sequential(nn.Conv2d(maps[level], width, 1, bias=False), norm)
+
+    def forward(self, x: Tensor, features: Features) -> Tensor:
+        return x + self.read(features[self.level]) if self.read else x
+
+
 class SelfAttention(nn.Module):
     """A transformer layer over a map's cells."""
 

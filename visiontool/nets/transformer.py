@@ -13,7 +13,11 @@ WIDTH, HEADS, HIDDEN, DEPTH = 256, 8, 2048, 6
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     """Multi-head attention over (batch, tokens, channels)."""
     q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
-    return nn.functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+    if q.is_cpu and q.dtype == torch.bfloat16:  # torch's fused kernel takes three times as long
+        mixed = (q / q.shape[3] ** 0.5 @ k.transpose(2, 3)).softmax(3) @ v
+    else:
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 def tokens(maps: Tensor) -> Tensor:

@@ -21,7 +21,8 @@ class Trunk(nn.Module):
     """Computes the feature maps that heads ask for by name.
 
     "c2" to "c5" and "encoder" are projected onto their principal components, which makes them
-    small enough to cache. "pooled" is the mean of c5, and "objects" what DETR's decoder finds.
+    small enough to cache. "wide4" and "wide5" keep every channel of c4 and c5, which a small crop
+    can afford. "pooled" is the mean of c5, and "objects" what DETR's decoder finds.
     """
 
     pooled_scale: Tensor
@@ -46,6 +47,10 @@ class Trunk(nn.Module):
             maps["encoder"] = self.encoder(maps["c5"])
         if self.decoder and "objects" in levels:
             maps["objects"] = self.decoder(maps["encoder"])
+        for name, stage in ("wide4", "c4"), ("wide5", "c5"):
+            if name in levels:  # the root evens out activations that are mostly near zero
+                peak = self.resnet.blocks(stage)[-1].summed.peak.clamp(min=1e-3).view(-1, 1, 1)
+                maps[name] = ((maps[stage] / peak).clamp(max=1) + 1e-6).sqrt() * FEATURE_LIMIT
         if "pooled" in levels:
             maps["pooled"] = maps["c5"].mean((2, 3), keepdim=True) * self.pooled_scale
         return {name: maps[name] for name in levels}

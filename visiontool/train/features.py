@@ -22,13 +22,12 @@ from visiontool.core.files import atomic, bytes_in, cache_dir, digest_of, trim
 from visiontool.core.images import Picture, read_picture
 from visiontool.core.parallel import ordered_map
 from visiontool.engines.network import FEATURE_STEPS, Engine, Network, Runner
-from visiontool.nets.backbones import FEATURE_LIMIT, Backbone
+from visiontool.nets.backbones import FEATURE_LIMIT, STRIDES, Backbone
 from visiontool.nets.trunk import Features, Trunk
 from visiontool.predict.analyzer import DECODED_SIDE
 from visiontool.tasks.head import Example
 from visiontool.train.examples import render
 
-STRIDES = {"c2": 4, "c3": 8, "c4": 16, "c5": 32, "encoder": 32}
 FLOAT_BYTES = {"pooled": 4, "objects": 400}  # a channel, of the maps whose size is fixed
 FEWEST_EXAMPLES = 32  # computed whatever the deadline
 

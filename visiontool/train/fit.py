@@ -13,7 +13,7 @@ from visiontool.core.errors import UserError
 from visiontool.core.files import digest_of
 from visiontool.core.models import Card
 from visiontool.engines import open_engine
-from visiontool.nets.backbones import Backbone
+from visiontool.nets.backbones import FROZEN_MAPS, Backbone
 from visiontool.nets.decoder import known_classes
 from visiontool.nets.trunk import Trunk, load_trunk
 from visiontool.tasks.head import Example
@@ -115,10 +115,11 @@ def fit_head(
 
 
 def _maps(task: Task, backbone: Backbone, classes: list[str], unfreeze: bool) -> dict[str, int]:
-    """The decoder helps only with classes that it knows, and only on the trunk as it knew it."""
-    levels = [level for level in task.recipe.levels if level in backbone.maps] or ["pooled"]
-    consulted = not unfreeze and any(at is not None for at in known_classes(classes))
-    return {level: backbone.maps[level] for level in levels if level != "objects" or consulted}
+    unfit = set(FROZEN_MAPS) if unfreeze else set()
+    if all(at is None for at in known_classes(classes)):
+        unfit.add("objects")  # the decoder has nothing to say of them
+    levels = [level for level in task.recipe.levels if level in backbone.maps.keys() - unfit]
+    return {level: backbone.maps[level] for level in levels or ["pooled"]}
 
 
 def _unfrozen(backbone: Backbone) -> Trunk:

@@ -34,5 +34,7 @@ def new_head(card: Card, start: Model | None) -> Head:
             values[list(rows)] = source[list(rows.values())]
             values[len(names) :] = source[len(known) :]  # the background, where there is one
             setattr(learned, name, values)
-    head.load_state_dict(trained.state_dict(), strict=False)  # either may lack a second opinion
+    head.load_state_dict(
+        trained.state_dict(), strict=False
+    )  # either may read maps that the other does not
     return head

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from visiontool.core.models import Card
-from visiontool.nets.blocks import Residual, SelfAttention, Top, Up
+from visiontool.nets.blocks import Detail, Residual, SelfAttention, Top, Up
 from visiontool.nets.transformer import cell_centres
 from visiontool.nets.trunk import Features
 from visiontool.tasks.head import Head
@@ -19,6 +19,7 @@ class HeatMapHead(Head):
         keypoints = len(card.keypoints)
         self.top = Top(card.maps, 192)
         self.middle = Up(192, card.maps, "c4", 192, depth=1)
+        self.coarse, self.fine = (Detail(card.maps, level, 192) for level in ("wide5", "wide4"))
         # Telling left from right, and this person from the next, takes the whole crop.
         self.context = nn.Sequential(SelfAttention(192), Residual(192), SelfAttention(192))
         self.bottom = Up(192, card.maps, "c3", 96, depth=1)
@@ -28,7 +29,8 @@ class HeatMapHead(Head):
 
     def logits(self, features: Features) -> tuple[Tensor, Tensor]:
         """Heat maps (batch, keypoints, rows, columns), and whether each keypoint is there."""
-        middle = self.context(self.middle(self.top(features), features))
+        top = self.coarse(self.top(features), features)
+        middle = self.context(self.fine(self.middle(top, features), features))
         heat = self.heat(self.enlarge(self.bottom(middle, features)))
         return heat.float(), self.visibility(middle.mean((2, 3))).float()
 

@@ -60,12 +60,12 @@ def thresholds(dataset: Dataset, predictions: Predictions, scores: Scores) -> di
 RECIPE = Recipe(
     loss,
     sizes={DETR: 256},
-    levels=("c3", "c4", "c5"),
+    levels=("c3", "c4", "c5", "wide4", "wide5"),
     rate=2e-3,
     batch_size=32,
     presentations=12_000,
     views=16,
-    zoom=(0.7, 1.25),
+    zoom=(0.6, 1.35),
     turn=0.6,
     thresholds=thresholds,
 )
