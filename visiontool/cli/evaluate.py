@@ -34,6 +34,10 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE", help="Score this file instead: JSON lines, or COCO results."),
     ] = None,
+    instances: options.Instances = False,
+    true_boxes: Annotated[
+        bool, typer.Option("--true-boxes", help="For pose and --instances: leave out the detector.")
+    ] = False,
     images: options.Images = None,
     split: Annotated[
         str | None,
@@ -57,29 +61,33 @@ def evaluate(
     sigmas: options.Sigmas = None,
 ) -> None:
     """Score a model, or any tool's predictions, on a labelled data set."""
-    from visiontool.core.models import load_model
     from visiontool.datasets import read_dataset
-    from visiontool.evaluate.runner import try_file, try_model
+    from visiontool.evaluate.runner import try_file, try_model, try_true_boxes
     from visiontool.evaluate.tables import print_scores, remarks
     from visiontool.predict.analyzer import Settings
-    from visiontool.tasks import TASKS
+    from visiontool.predict.choice import choose_models
+    from visiontool.tasks import task_of
     from visiontool.tasks.pose.metric import keypoint_sigmas, parse_sigmas
 
-    if model and predictions:
-        raise UserError("Give --model or --predictions, not both.")
+    if predictions and (model or true_boxes):
+        raise UserError(
+            f"Give {'--model' if model else '--true-boxes'} or --predictions, not both."
+        )
+    options.check_instances(task, instances)
     if report:
         _check_report(report, overwrite)
-    source = predictions or load_model(model or TASKS[task].default_model, task)
-    dataset = read_dataset(data, task, split=split, images=images, ignore_index=ignore_index)
+    source = predictions or choose_models([task], {task: model} if model else {}, instances)[task]
+    name = task_of(task, instances).name if isinstance(source, Path) else source.card.task
+    dataset = read_dataset(data, name, split=split, images=images, ignore_index=ignore_index)
     tolerances = parse_sigmas(sigmas)
     if task == "pose":
         keypoint_sigmas(dataset.keypoints, tolerances)  # refuse wrong ones before the long part
 
     if isinstance(source, Path):
-        trial = try_file(source, dataset, task)
+        trial = try_file(source, dataset, name)
     else:
         settings = Settings(size=size, device=device, precision=precision, batch_size=batch_size)
-        trial = try_model(source, dataset, settings)
+        trial = (try_true_boxes if true_boxes else try_model)(source, dataset, settings)
     scores = trial.score(tolerances)
 
     if as_json:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from visiontool.core.errors import UserError
+
 _ENGINE = "Engine"
 
 Device = Annotated[
@@ -30,3 +32,11 @@ Sigmas = Annotated[
     str | None,
     Option(metavar="A,B,...", help="Keypoint tolerances. Default: COCO's, or 0.05 each."),
 ]
+Instances = Annotated[
+    bool, Option("--instances", help="For segment: a mask an object, not a mask a class.")
+]
+
+
+def check_instances(command: str, instances: bool) -> None:
+    if instances and command != "segment":
+        raise UserError(f"--instances is for segment, not for {command}.")

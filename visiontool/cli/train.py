@@ -7,7 +7,15 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
-from visiontool.cli.options import Device, IgnoreIndex, Overwrite, Sigmas, Size
+from visiontool.cli.options import (
+    Device,
+    IgnoreIndex,
+    Instances,
+    Overwrite,
+    Sigmas,
+    Size,
+    check_instances,
+)
 from visiontool.core.console import notice, printable
 from visiontool.core.errors import UserError
 
@@ -44,6 +52,14 @@ def train(
         Option(metavar="DIR", help="Where the images are: once for all the sets, or once a set."),
     ] = None,
     val_images: Annotated[Path | None, Option(metavar="DIR", help="The same for --val.")] = None,
+    instances: Instances = False,
+    teacher: Annotated[
+        str | None,
+        Option(metavar="M", help="A model to label --unlabelled, or to mask objects in boxes."),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, Option(metavar="DIR", help="More images to learn from, with --teacher.")
+    ] = None,
     time: Annotated[
         float | None,
         Option(parser=_seconds, metavar="5m", help="Shorten the schedule to fit in this time."),
@@ -54,6 +70,9 @@ def train(
     seed: Annotated[int, Option(min=0, max=2**32, help="Fixes the split, views and weights.")] = 0,
     start: Annotated[
         str | None, _tuning("The model to start from, or none. Default: the shipped one.")
+    ] = None,
+    detector: Annotated[
+        str | None, _tuning("What finds the objects for pose or --instances. Default: a new one.")
     ] = None,
     backbone: Annotated[str | None, _tuning("Default: whichever validates best.")] = None,
     epochs: Annotated[int | None, _tuning("Default: by the size of the set.", min=1)] = None,
@@ -72,32 +91,39 @@ def train(
 ) -> None:
     """Train a model on your own data."""
     from visiontool.evaluate.tables import print_scores
-    from visiontool.tasks import TASKS
+    from visiontool.tasks import task_of
     from visiontool.tasks.pose.metric import parse_sigmas
     from visiontool.train.data import Source, gather
     from visiontool.train.options import Options
     from visiontool.train.output import check_output, discard_checkpoints, run_folder
+    from visiontool.train.teacher import teach
 
     folders: list[Path | None] = list(images) if images else [None]
     if len(folders) not in (1, len(data)):
         raise UserError("Give --images once for all the data sets, or once for each.")
     if val_images and not val:
         raise UserError("--val-images says where the images of --val are: give that too.")
+    if unlabelled and not teacher:
+        raise UserError("--unlabelled needs a model to label the images: add --teacher.")
+    check_instances(task, instances)
     if size and size < 64:
         raise UserError("To train, --size must be at least 64.")
     sources = [Source(path, folders[i % len(folders)]) for i, path in enumerate(data)]
     options = Options(
-        start, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,
+        start, detector, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,
         time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None,
     )  # fmt: skip
     check_output(output, resume, overwrite)
     val_source = Source(val, val_images) if val else None
-    gathered = gather(task, sources, val_source, val_fraction, seed, ignore_index)
+    learned = task_of(task, instances)
+    gathered = gather(learned.name, sources, val_source, val_fraction, seed, ignore_index)
+    if teacher:
+        gathered = teach(learned.name, gathered, teacher, unlabelled, device)
 
     from visiontool.train import run  # torch, only once the call is known to be sound
 
     if overwrite:
         discard_checkpoints(output)
-    print_scores(run.train(TASKS[task], gathered, output, options))
+    print_scores(run.train(learned, gathered, output, options))
     notice(f"Those figures are on the validation set. Curves and logs: {run_folder(output)}")
     print(printable(f"Use it with: visiontool {task} PHOTOS --model {shlex.quote(str(output))}"))

@@ -14,6 +14,7 @@ STRIDE = 32  # a network's input is a multiple of this on each side
 ASPECTS = (1.0, 0.75, 0.65, 0.55, 0.4, 0.25)  # few shapes, so that images can share a batch
 CENTRE_SHARE = 0.95  # of the shorter side, as the ImageNet weights were evaluated
 CROP_MARGIN = 1.25
+BOX_MARGIN = 1.2
 MEAN_COLOUR = (124, 116, 104)  # what the network takes for nothing
 
 
@@ -50,6 +51,13 @@ class View:
         width, height = _to_stride(size * 0.75), _to_stride(size)
         scale = CROP_MARGIN * max((x2 - x1) / width, (y2 - y1) / height, 1 / height)
         return cls(centred(box, scale * width, scale * height), width, height)
+
+    @classmethod
+    def of_box(cls, box: Box, size: int) -> Self:
+        """A box with a margin, stretched to a square: its edges are always in the same place."""
+        x1, y1, x2, y2 = box
+        region = centred(box, BOX_MARGIN * max(x2 - x1, 1), BOX_MARGIN * max(y2 - y1, 1))
+        return cls(region, _to_stride(size), _to_stride(size))
 
     @property
     def matrix(self) -> np.ndarray:
@@ -94,8 +102,16 @@ class View:
             tuple(size) == (self.width, self.height) and np.allclose(matrix, np.eye(3))
         ):
             return part
-        matrix[:2, 2] += matrix[:2, :2].sum(1) / 2 - 0.5  # OpenCV puts pixel i's centre at i
-        return cv2.warpAffine(part, matrix[:2], (self.width, self.height), borderValue=MEAN_COLOUR)
+        return warp(part, matrix, self.width, self.height, MEAN_COLOUR)
+
+
+def warp(
+    pixels: np.ndarray, matrix: np.ndarray, width: int, height: int, border: tuple[int, ...] = (0,)
+) -> np.ndarray:
+    """Resample by an affine map of the kind that `View.matrix` is."""
+    shifted = matrix[:2].copy()
+    shifted[:, 2] += matrix[:2, :2].sum(1) / 2 - 0.5  # OpenCV puts pixel i's centre at i
+    return cv2.warpAffine(pixels, shifted, (width, height), borderValue=border)
 
 
 def centred(box: Box, width: float, height: float) -> Box:

@@ -21,11 +21,24 @@ def encode_class_map(class_map: np.ndarray) -> dict[int, tuple[Rle, int]]:
     masks = {}
     for index in np.unique(run_classes[run_classes >= 0]).tolist():
         runs = np.flatnonzero(run_classes == index)
-        switches = np.column_stack([edges[runs], edges[runs + 1]]).ravel()
-        counts = np.trim_zeros(np.diff(switches, prepend=0, append=pixels.size), "b")
-        rle = coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
-        masks[index] = rle | {"counts": rle["counts"].decode()}, int(counts[1::2].sum())
+        masks[index] = _encode(np.column_stack([edges[runs], edges[runs + 1]]), width, height)
     return masks
+
+
+def encode_patch(patch: np.ndarray, x: int, y: int, width: int, height: int) -> tuple[Rle, int]:
+    """The mask and area of an image that is empty but for flags whose corner is at x, y."""
+    columns, rows = np.diff(patch.T, prepend=False, append=False).nonzero()
+    switches = (columns + x) * height + rows + y
+    # A run that ends at the foot of one column goes on at the head of the next.
+    places, counts = np.unique(switches, return_counts=True)
+    return _encode(places[counts == 1], width, height)
+
+
+def _encode(switches: np.ndarray, width: int, height: int) -> tuple[Rle, int]:
+    """From the positions at which a mask starts and stops by turns."""
+    counts = np.trim_zeros(np.diff(switches.ravel(), prepend=0, append=width * height), "b")
+    rle = coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
+    return rle | {"counts": rle["counts"].decode()}, int(counts[1::2].sum())
 
 
 def decode_mask(rle: Rle) -> np.ndarray:

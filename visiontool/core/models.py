@@ -16,11 +16,24 @@ from visiontool.core.labels import suggestion
 from visiontool.core.migrations import upgraded
 
 FORMAT_VERSION = 2
-SHIPPED = ("imagenet", "coco-tag", "coco-detect", "coco-segment", "coco-pose", "coco-detr")
+SHIPPED = (
+    "imagenet",
+    "coco-tag",
+    "coco-detect",
+    "coco-segment",
+    "coco-instances",
+    "coco-pose",
+    "coco-detr",
+)
 
 # A wheel holds the weights inside the package; a checkout holds them beside it.
 _PACKAGE = Path(__file__).parents[1]
 WEIGHTS = _PACKAGE / "weights" if (_PACKAGE / "weights").is_dir() else _PACKAGE.parent / "weights"
+
+
+def command_of(task: str) -> str:
+    """The command that does a task, which is also the key of its results."""
+    return "segment" if task == "instances" else task
 
 
 @dataclass(frozen=True)
@@ -38,10 +51,14 @@ class Card:
     keypoints: list[str] = field(default_factory=list)
     skeleton: list[list[int]] = field(default_factory=list)  # limbs, as pairs of keypoint indices
     keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible
-    detector: str | None = None  # what finds a pose model's objects: a shipped name, or "own"
+    detector: str | None = None  # what finds the objects to crop: a shipped name, or "own"
     maps: dict[str, int] = field(default_factory=dict)  # those that the head reads: their channels
     calibration: list[float] = field(default_factory=list)  # slope and offset of a score's logit
     training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def command(self) -> str:
+        return command_of(self.task)
 
 
 @dataclass(frozen=True)
@@ -73,22 +90,26 @@ class Model:
             return _read(self.name, self.path, "detector")
         return load_model(self.card.detector) if self.card.detector else None
 
-    def tensors(self, module: str) -> dict[str, np.ndarray]:
-        """The state of its "head" or its "trunk"."""
-        prefix = f"{self.part}.{module}."
+    @property
+    def shipped(self) -> bool:
+        return self.name in SHIPPED
+
+    def tensors(self, module: str = "") -> dict[str, np.ndarray]:
+        """The state of its "head", of its "trunk", or of all of it."""
+        prefix = f"{self.part}.{module}." if module else f"{self.part}."
         with safe_open(self.path, "numpy") as file:
             names = filter(lambda name: name.startswith(prefix), file.keys())
             return {name.removeprefix(prefix): file.get_tensor(name) for name in names}
 
 
-def load_model(name: str | Path, task: str | None = None) -> Model:
-    """Open a shipped model by name or a trained one by path; with `task`, refuse any other."""
+def load_model(name: str | Path, command: str | None = None) -> Model:
+    """Open a shipped model by name or a trained one by path; with `command`, refuse any other's."""
     path = WEIGHTS / f"{name}.safetensors" if name in SHIPPED else Path(name)
     if not path.is_file():
         hint = suggestion(str(name), SHIPPED) or " `visiontool models` lists the shipped ones."
         raise UserError(f"There is no model file or shipped model called {name}.{hint}")
     model = _read(str(name), path, "model")
-    if task not in (None, actual := model.card.task):
+    if command not in (None, actual := model.card.command):
         raise UserError(f"{name} is a {actual} model: use `visiontool {actual} --model {name}`.")
     return model
 

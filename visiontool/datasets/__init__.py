@@ -10,7 +10,7 @@ from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.datasets.assembly import all_classes, merge, with_classes, with_samples
 from visiontool.datasets.layouts import Layout, find_layout
-from visiontool.datasets.reading import WHOLE, Reading
+from visiontool.datasets.reading import MASKED, WHOLE, Reading
 from visiontool.datasets.samples import Dataset, Sample
 
 _NEEDS = {
@@ -18,6 +18,7 @@ _NEEDS = {
     "tag": "labels or boxes",
     "detect": "boxes",
     "segment": "masks or polygons",
+    "instances": "masks or polygons",
     "pose": "keypoints",
 }
 
@@ -84,7 +85,7 @@ def _require(dataset: Dataset, task: str, layout: Layout) -> None:
 
 def _narrow(dataset: Dataset, task: str) -> Dataset:
     """To segment, only the images with class maps; for another task, no class maps."""
-    if task == "segment":
+    if task in MASKED:
         return with_samples(dataset, [sample for sample in dataset.samples if sample.class_map])
     return replace(dataset, samples=[replace(s, class_map=None) for s in dataset.samples])
 

@@ -74,6 +74,7 @@ def tasks_of(samples: Sequence[Sample]) -> frozenset[str]:
         "tag": any(sample.labels for sample in samples),
         "detect": bool(shapes),
         "segment": masked,
+        "instances": any(shape.outline for shape in shapes),
         "pose": any(shape.keypoints is not None for shape in shapes),
     }
     return frozenset(task for task, can in served.items() if can)
@@ -87,7 +88,7 @@ def finish_objects(dataset: Dataset) -> Dataset:
         return dataset
     samples = [
         replace(s, class_map=partial(paint_shapes, s.shapes, (s.width, s.height)))
-        if _outlined(s) or not s.shapes
+        if (_outlined(s) or not s.shapes) and not s.class_map
         else s
         for s in dataset.samples
     ]

@@ -1,8 +1,13 @@
-"""A sample's labels in the form of predictions, to draw them or to score them."""
+"""A sample's labels in the form of predictions, to draw or score them, and the way back."""
+
+import numpy as np
 
 from visiontool.core.masks import encode_class_map
 from visiontool.core.records import Finding, Keypoint
 from visiontool.datasets.samples import Dataset, Sample, Shape
+from visiontool.datasets.shapes import area_of, box_around, mask_of
+
+_VISIBLE = 2  # COCO's flag
 
 
 def findings_of(dataset: Dataset, sample: Sample, task: str) -> list[Finding]:
@@ -18,6 +23,13 @@ def findings_of(dataset: Dataset, sample: Sample, task: str) -> list[Finding]:
     objects = [shape for shape in sample.shapes if not shape.crowd]
     if task == "detect":
         return [Finding(names[shape.label], shape.label, 1.0, shape.box) for shape in objects]
+    if task == "instances":
+        size = sample.width, sample.height
+        return [
+            Finding(names[shape.label], shape.label, 1.0, shape.box, mask=mask_of(outline, size))
+            for shape in objects
+            if (outline := shape.outline)
+        ]
     return [
         Finding(names[shape.label], shape.label, 1.0, shape.box, keypoints=keypoints)
         for shape in objects
@@ -25,9 +37,21 @@ def findings_of(dataset: Dataset, sample: Sample, task: str) -> list[Finding]:
     ]
 
 
+def shape_of(found: Finding, keypoint_threshold: float) -> Shape:
+    """A prediction as a label. A keypoint that scores too low is not labelled."""
+    box, points = found.box or box_around(found.mask or []), None
+    if found.keypoints:
+        points = np.array(list(found.keypoints.values()), float)
+        seen = points[:, 2] >= keypoint_threshold
+        points[:, 2] = _VISIBLE
+        points[~seen] = 0
+    area = found.area or area_of(box)
+    return Shape(found.index, box, area, outline=found.mask, keypoints=points, score=found.score)
+
+
 def _keypoints(dataset: Dataset, shape: Shape) -> dict[str, Keypoint] | None:
     """A keypoint that is not labelled scores 0."""
-    if shape.keypoints is None or not shape.keypoints[:, 2].any():
+    if shape.keypoints is None or not shape.is_posed:
         return None
     rows = zip(dataset.keypoints, shape.keypoints.tolist(), strict=True)
     return {name: (x, y, float(visibility > 0)) for name, (x, y, visibility) in rows}

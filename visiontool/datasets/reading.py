@@ -10,6 +10,7 @@ from visiontool.datasets.samples import Dataset
 
 Splits = dict[str, Callable[[], Dataset]]  # each is read only when it is called
 WHOLE = "all"  # the one split of a set that has none of its own
+MASKED = ("segment", "instances")  # the tasks that need masks
 
 _SHOWN = 10  # faults, outside `data check`
 

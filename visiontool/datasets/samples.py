@@ -23,6 +23,14 @@ class Shape:
     score: float | None = None  # where it is a prediction
     id: int | str | None = None  # COCO's
 
+    @property
+    def is_posed(self) -> bool:
+        return self.keypoints is not None and bool(self.keypoints[:, 2].any())
+
+    @property
+    def is_outlined(self) -> bool:
+        return bool(self.outline) and not self.crowd
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -35,6 +43,7 @@ class Sample:
     shapes: tuple[Shape, ...] = ()
     class_map: Callable[[], np.ndarray] | None = None  # reads it: see core.masks
     id: int | str | None = None  # COCO's
+    chances: dict[int, float] | None = None  # of each of its labels, where a model gave them
 
 
 @dataclass(frozen=True)

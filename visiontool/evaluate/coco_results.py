@@ -9,6 +9,7 @@ from pycocotools import mask as coco_mask
 
 from visiontool.core.errors import UserError
 from visiontool.core.records import Finding
+from visiontool.datasets.reading import MASKED
 from visiontool.datasets.samples import Dataset, Sample
 from visiontool.evaluate.entries import checked, compressed, located, numbers
 from visiontool.evaluate.notices import examples, warn_of
@@ -63,7 +64,7 @@ def _is_prediction(annotation: Entry, task: str) -> bool:
     """Annotation files also list objects that have no skeleton or no outline."""
     if task == "pose":
         return any(annotation.get("keypoints") or ())
-    return task != "segment" or bool(annotation.get("segmentation"))
+    return task not in MASKED or bool(annotation.get("segmentation"))
 
 
 def _collect(

@@ -12,10 +12,11 @@ from pycocotools import mask as coco_mask
 from visiontool.core.errors import UserError
 from visiontool.core.masks import decode_mask
 from visiontool.core.records import Finding, Rle
+from visiontool.datasets.reading import MASKED
 from visiontool.datasets.samples import Sample
 from visiontool.datasets.shapes import as_text, mask_of
 
-_NEEDED = {"detect": "box", "segment": "mask", "pose": "keypoints"}
+_NEEDED = {"detect": "box", "segment": "mask", "instances": "mask", "pose": "keypoints"}
 
 
 @contextmanager
@@ -42,12 +43,12 @@ def numbers(values: Any, count: int, what: str) -> Any:
 def checked(finding: Finding, task: str, sample: Sample) -> Finding:
     """Just what `task` scores of a finding; ValueError if that is absent or malformed."""
     if task in _NEEDED and not getattr(finding, _NEEDED[task]):
-        raise ValueError(f"a prediction has no {_NEEDED[task]}, which `eval {task}` needs")
+        raise ValueError(f"a prediction has no {_NEEDED[task]}, which this task needs")
     if finding.label in (None, ""):
         raise ValueError("a prediction has no label")
     (score,) = numbers(finding.score, 1, "a score")
     plain = Finding(str(finding.label), int(finding.index), score)
-    if finding.box and task in ("detect", "pose"):
+    if finding.box and task in ("detect", "instances", "pose"):
         x1, y1, x2, y2 = box = numbers(finding.box, 4, "a box")
         if x2 < x1 or y2 < y1:
             raise ValueError(f"the box from ({x1:g}, {y1:g}) to ({x2:g}, {y2:g}) is inverted")
@@ -55,7 +56,7 @@ def checked(finding: Finding, task: str, sample: Sample) -> Finding:
     if finding.keypoints and task == "pose":
         points = {name: numbers(xys, 3, "a keypoint") for name, xys in finding.keypoints.items()}
         plain = replace(plain, keypoints=points)
-    if finding.mask and task == "segment":
+    if finding.mask and task in MASKED:
         plain = replace(plain, mask=compressed(finding.mask, sample))
     return plain
 

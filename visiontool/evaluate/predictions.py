@@ -8,6 +8,7 @@ from typing import Any
 
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
+from visiontool.core.models import command_of
 from visiontool.core.records import RESERVED_KEYS, Finding
 from visiontool.datasets.samples import Dataset
 from visiontool.evaluate.coco_results import Entry, read_annotations, read_results
@@ -60,7 +61,7 @@ def _entries(path: Path) -> Iterator[tuple[int, Entry]]:
 def _read_records(
     path: Path, lines: list[tuple[int, Entry]], dataset: Dataset, task: str
 ) -> list[list[Finding]]:
-    key = _results_key(path, [record for _, record in lines], task)
+    key = _results_key(path, [record for _, record in lines], command_of(task))
     records: dict[str, tuple[int, Entry]] = {}
     repeated = []
     for line, record in lines:

@@ -26,6 +26,7 @@ _CURVE_NOTES = {
     "tag": "Of images, as the threshold falls.",
     "detect": "Of objects, at an IoU of 0.5.",
     "segment": "Of pixels, as masks are added in the order of their scores.",
+    "instances": "Of objects, at a mask IoU of 0.5.",
     "pose": "Of objects, at a keypoint similarity of 0.5.",
 }
 

@@ -1,17 +1,18 @@
 """One way to evaluate every task, from a model or from a file of predictions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from visiontool.core.console import notice, track
-from visiontool.core.errors import ImageError
+from visiontool.core.errors import ImageError, UserError
 from visiontool.core.images import read_picture
 from visiontool.core.models import Model
 from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Dataset, Sample
 from visiontool.evaluate.classes import check_known, is_numbered, name_numbered, relabel
+from visiontool.evaluate.given import GivenBoxes
 from visiontool.evaluate.notices import warn_of
 from visiontool.evaluate.predictions import read_predictions
 from visiontool.predict.analyzer import Analyzer, Settings
@@ -42,20 +43,45 @@ def try_model(model: Model, dataset: Dataset, settings: Settings) -> Trial:
         dataset, labels = name_numbered(dataset, labels)
     _check_names(dataset, task, labels.values(), card.keypoints, model.name)
     analyzer = Analyzer({task: model}, replace(settings, threshold=TASKS[task].eval_threshold))
-    notice(f"Evaluating {model.name} on {len(dataset.samples):,} images: {analyzer.description}.")
-    unreadable = []
 
     def predict(sample: Sample) -> list[Finding]:
+        return analyzer.analyze(read_picture(sample.path, analyzer.side))[task]
+
+    trial = _run(model, dataset, predict, analyzer)
+    return replace(trial, predictions=relabel(trial.predictions, labels))
+
+
+def try_true_boxes(model: Model, dataset: Dataset, settings: Settings) -> Trial:
+    """Give a model each labelled object's own box, so that its detector has no part in it."""
+    if not (is_subject := TASKS[model.card.task].is_subject):
+        raise UserError("--true-boxes is for pose and for segment --instances.")
+    if model.card.keypoints:
+        check_known("keypoints", dataset.keypoints, model.card.keypoints, model.name)
+    given = GivenBoxes(model, dataset.classes, settings)
+    return _run(model, dataset, lambda s: given(s, list(filter(is_subject, s.shapes))), given)
+
+
+def _run(
+    model: Model,
+    dataset: Dataset,
+    predict: Callable[[Sample], list[Finding]],
+    runner: Analyzer | GivenBoxes,
+) -> Trial:
+    notice(f"Evaluating {model.name} on {len(dataset.samples):,} images: {runner.description}.")
+    unreadable = []
+
+    def attempt(sample: Sample) -> list[Finding]:
         try:
-            return analyzer.analyze(read_picture(sample.path, analyzer.side))[task]
+            return predict(sample)
         except ImageError as error:
             unreadable.append(f"{sample.path} ({error})")
             return []
 
-    results = ordered_map(predict, dataset.samples, analyzer.workers)
-    predictions = relabel(list(track(results, "Predicting", len(dataset.samples))), labels)
+    results = ordered_map(attempt, dataset.samples, runner.workers)
+    predictions = list(track(results, "Predicting", len(dataset.samples)))
     warn_of("Unreadable images count as nothing found", sorted(unreadable))
-    return Trial(task, model.name, dataset, predictions, card.keypoint_threshold, unreadable)
+    card = model.card
+    return Trial(card.task, model.name, dataset, predictions, card.keypoint_threshold, unreadable)
 
 
 def try_file(path: Path, dataset: Dataset, task: str) -> Trial:

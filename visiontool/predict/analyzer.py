@@ -12,10 +12,10 @@ from visiontool.core.geometry import STRIDE, View
 from visiontool.core.images import Picture
 from visiontool.core.labels import match_labels, suggestion
 from visiontool.core.models import Model
-from visiontool.core.records import Box, Finding, Results
+from visiontool.core.records import Finding, Results
 from visiontool.engines import open_engine
-from visiontool.engines.network import Engine, Network
 from visiontool.nets.backbones import BACKBONES
+from visiontool.predict.passes import Cropper, Pass
 from visiontool.tasks import TASKS
 from visiontool.tasks.detect.tiles import merge_tiles, tile_regions
 from visiontool.tasks.task import Outputs, Query
@@ -34,30 +34,6 @@ class Settings:
     device: str = "auto"
     precision: str = "auto"
     batch_size: int | None = None
-
-
-class Pass:
-    """Models that share one view of an image, and one run of a trunk."""
-
-    def __init__(self, engine: Engine, models: list[Model], size: int) -> None:
-        self.models, self.size = models, size
-        self.frame = TASKS[models[0].card.task].frame
-        self.runner = engine.load(Network(BACKBONES[models[0].card.backbone], tuple(models)))
-
-    def __call__(
-        self, picture: Picture, regions: list[Box]
-    ) -> list[tuple[View, dict[str, Outputs]]]:
-        """For each region, its view and the outputs of each model, by digest."""
-        views = [self.frame(region, self.size) for region in regions]
-        answers = self.runner([view.render(picture) for view in views])
-        return [(view, self._by_model(x)) for view, x in zip(views, answers, strict=True)]
-
-    def _by_model(self, answer: Outputs) -> dict[str, Outputs]:
-        outputs: dict[str, Outputs] = defaultdict(dict)
-        for key, array in answer.items():
-            position, _, name = key.partition(".")
-            outputs[self.models[int(position)].digest][name] = array
-        return outputs
 
 
 class Analyzer:
@@ -82,9 +58,8 @@ class Analyzer:
             Pass(engine, group, self._size(group[0]))
             for group in (list(by_digest.values()) for by_digest in sharing.values())
         ]
-        self._crop_passes = {
-            key: Pass(engine, [m], m.card.size) for key, m in models.items() if m.detector
-        }
+        self._croppers = {key: Cropper(engine, m) for key, m in models.items() if m.detector}
+        self._own_labels = {key: _own_labels(m) for key, m in models.items() if m.detector}
         largest = max(each.size for each in self._passes)
         small = all(model.card.task == "classify" for model in models.values())
         self.side = None if settings.tile else 2 * largest if small else max(DECODED_SIDE, largest)
@@ -110,7 +85,9 @@ class Analyzer:
             top = settings.top or task.default_top
             query = Query(card, view, *whole[2:], threshold, self._classes[key], top)
             if model.detector:
-                found = self._in_crops(key, picture, head_outputs, query)
+                found = self._croppers[key](
+                    picture, self._subjects(key, head_outputs, query), query
+                )
             elif settings.tile and card.task == "detect":
                 found = self._in_tiles(model, source, picture, head_outputs, query)
             else:
@@ -118,25 +95,15 @@ class Analyzer:
             results[key] = _best_first(found)[:top]
         return results
 
-    def _in_crops(self, key: str, picture: Picture, boxes: Outputs, query: Query) -> list[Finding]:
-        """Run a model on a crop of each object of its classes that its detector found."""
-        model = self.models[key]
+    def _subjects(self, key: str, outputs: Outputs, query: Query) -> list[Finding]:
+        """The objects of a model's classes that its detector found."""
+        model, own = self.models[key], self._own_labels[key]
         assert model.detector
-        own = match_labels(model.detector.card.labels, model.card.labels)
-        classes = np.array([i is not None and self._classes[key][i] for i in own])
-        # The final score is a geometric mean with this one, so no lower box could reach it.
-        least = query.threshold**2
+        classes = (own >= 0) & self._classes[key][own]
+        # No box under the square could reach the threshold in a geometric mean.
+        least = query.threshold ** (2 if TASKS[model.card.task].rescores else 1)
         wanted = replace(query, card=model.detector.card, classes=classes, threshold=least)
-        found = TASKS["detect"].read(boxes, wanted)
-        crops = self._crop_passes[key](picture, [subject.box for subject in found if subject.box])
-        return [
-            finding
-            for subject, (view, outputs) in zip(found, crops, strict=True)
-            for finding in TASKS[model.card.task].read(
-                outputs[model.digest],
-                replace(query, view=view, subject=replace(subject, index=own[subject.index] or 0)),
-            )
-        ]
+        return [replace(f, index=int(own[f.index])) for f in TASKS["detect"].read(outputs, wanted)]
 
     def _in_tiles(
         self, model: Model, source: Pass, picture: Picture, whole: Outputs, query: Query
@@ -151,6 +118,13 @@ class Analyzer:
 
 def _best_first(found: list[Finding]) -> list[Finding]:
     return sorted(found, key=lambda finding: -finding.score)
+
+
+def _own_labels(model: Model) -> np.ndarray:
+    """The model's index for each of its detector's labels, or -1."""
+    assert model.detector
+    own = match_labels(model.detector.card.labels, model.card.labels)
+    return np.array([-1 if index is None else index for index in own])
 
 
 def _flags(classes: tuple[str, ...], model: Model) -> np.ndarray:

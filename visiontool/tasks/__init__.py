@@ -1,10 +1,16 @@
 """The task table. A task is a folder: its head, training, results and metric."""
 
+from operator import attrgetter
+
 from visiontool.core.geometry import View
+from visiontool.core.models import command_of
 from visiontool.tasks.detect.results import read_boxes
+from visiontool.tasks.instances.results import read_instance
 from visiontool.tasks.pose.results import read_skeleton
 from visiontool.tasks.segment.results import read_masks
 from visiontool.tasks.task import Task, read_labels
+
+_OUTLINED, _POSED = attrgetter("is_outlined"), attrgetter("is_posed")
 
 TASKS = {
     task.name: task
@@ -13,6 +19,20 @@ TASKS = {
         Task("tag", "coco-tag", read_labels, 0.0),
         Task("detect", "coco-detect", read_boxes, 0.01),
         Task("segment", "coco-segment", read_masks, None),
-        Task("pose", "coco-pose", read_skeleton, 0.3, View.of_object, on_objects=True),
+        Task("instances", "coco-instances", read_instance, 0.1, View.of_box, is_subject=_OUTLINED),
+        Task(
+            "pose",
+            "coco-pose",
+            read_skeleton,
+            0.3,
+            View.of_object,
+            is_subject=_POSED,
+            rescores=True,
+        ),
     )
 }
+COMMANDS = [name for name in TASKS if command_of(name) == name]
+
+
+def task_of(command: str, instances: bool = False) -> Task:
+    return TASKS["instances" if instances and command == command_of("instances") else command]

@@ -1,4 +1,4 @@
-"""COCO's figures for boxes and skeletons, computed by pycocotools."""
+"""COCO's figures for boxes, masks and skeletons, computed by pycocotools."""
 
 import io
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval, Params
 
 from visiontool.core.records import Box, Finding
-from visiontool.datasets.samples import Dataset, Shape
+from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.tasks.scoring import Ranking, Scores, class_indices, curve_of, mean
 
 Annotation = dict[str, Any]
@@ -50,7 +50,7 @@ def coco_scores(
         for shape in dataset.samples[position].shapes:
             facts = {"area": shape.area, "iscrowd": shape.crowd, "difficult": shape.difficult}
             place = {"image_id": image, "category_id": shape.label}
-            truths.append(box_fields(shape.box) | truth_fields(shape) | facts | place)
+            truths.append(box_fields(shape.box) | facts | truth_fields(shape) | place)
         for finding in predictions[position]:
             if finding.label in indices:
                 place = {"image_id": image, "category_id": indices[finding.label]}
@@ -61,7 +61,8 @@ def coco_scores(
     params.imgIds, params.catIds = list(range(len(order))), list(range(len(dataset.classes)))
     with redirect_stdout(io.StringIO()):
         evaluation = _Evaluation(iouType=params.iouType)
-        evaluation.cocoGt, evaluation.cocoDt = _indexed(truths), _indexed(found)
+        samples = [dataset.samples[position] for position in order]
+        evaluation.cocoGt, evaluation.cocoDt = _indexed(truths, samples), _indexed(found, samples)
         evaluation.params = params
         evaluation.evaluate()
         evaluation.accumulate()
@@ -85,11 +86,12 @@ def coco_scores(
     return scores
 
 
-def _indexed(annotations: list[Annotation]) -> COCO:
+def _indexed(annotations: list[Annotation], samples: list[Sample]) -> COCO:
     for number, annotation in enumerate(annotations, 1):  # an id of 0 would read as "no match"
         annotation["id"] = number
     coco = COCO()
-    coco.dataset = {"annotations": annotations}
+    images = [{"id": i, "width": s.width, "height": s.height} for i, s in enumerate(samples)]
+    coco.dataset = {"annotations": annotations, "images": images}
     coco.createIndex()
     return coco
 

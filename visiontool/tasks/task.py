@@ -12,6 +12,7 @@ from visiontool.core.models import Card
 from visiontool.core.records import Box, Finding
 
 if TYPE_CHECKING:
+    from visiontool.datasets.samples import Shape
     from visiontool.tasks.head import Head, Recipe
     from visiontool.tasks.scoring import Scores
 
@@ -48,7 +49,13 @@ class Task:
     eval_threshold: float | None  # low enough to rank everything; None: the model's own
     frame: Callable[[Box, int], View] = View.of_region
     default_top: int | None = None
-    on_objects: bool = False  # it sees a crop of each detected object, not the image
+    # For a task that sees a crop of each detected object, and not the image:
+    is_subject: Callable[["Shape"], bool] | None = None  # whether an object has its labels
+    rescores: bool = False  # its score is a geometric mean with the detector's, and not the same
+
+    @property
+    def on_objects(self) -> bool:
+        return self.is_subject is not None
 
     # These are imported on demand, since a warm prediction needs none of them.
 

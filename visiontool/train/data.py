@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
+from visiontool.core.files import digest_of
 from visiontool.core.labels import match_labels
 from visiontool.datasets import hold_out, read_dataset, read_training
 from visiontool.datasets.assembly import all_classes, merge, with_classes
@@ -28,7 +30,12 @@ class TrainingData:
     train: Dataset
     val: Dataset
     labelled: dict[Path, np.ndarray]  # for each image, the classes that its own data set marks
-    names: list[str]
+    facts: dict[str, object]  # for the card
+
+
+@cache
+def content_digest(path: Path) -> str:
+    return digest_of(path.read_bytes())
 
 
 def gather(
@@ -73,7 +80,8 @@ def gather(
     kept = _without(train.samples, val.samples)
     if not kept:
         raise UserError("Every training image is in the validation set: leave out --val.")
-    return TrainingData(replace(train, samples=kept), val, labelled, [s.path.name for s in sources])
+    names = [source.path.name for source in sources]
+    return TrainingData(replace(train, samples=kept), val, labelled, {"data": names})
 
 
 def _without(samples: list[Sample], others: list[Sample]) -> list[Sample]:

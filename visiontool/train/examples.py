@@ -29,7 +29,7 @@ def useful_size(size: int, side: float) -> int:
 
 
 def can_flip(task: Task, dataset: Dataset) -> bool:
-    if task.on_objects:
+    if task.name == "pose":
         return dataset.flip_order is not None
     words = {word for name in dataset.classes for word in words_of(name)}
     return not {"left", "right"} <= words
@@ -69,9 +69,8 @@ class Viewer:
         return examples
 
     def _subjects(self, sample: Sample) -> Iterable[Shape | None]:
-        if not self.task.on_objects:
-            return [None]
-        return [s for s in sample.shapes if s.keypoints is not None and s.keypoints[:, 2].any()]
+        is_subject = self.task.is_subject
+        return [shape for shape in sample.shapes if is_subject(shape)] if is_subject else [None]
 
     def _frame(self, sample: Sample, shape: Shape | None, size: int) -> View:
         return self.task.frame(shape.box if shape else (0, 0, sample.width, sample.height), size)

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from threading import Lock
@@ -26,6 +26,7 @@ from visiontool.nets.backbones import FEATURE_LIMIT, STRIDES, Backbone
 from visiontool.nets.trunk import Features, Trunk
 from visiontool.predict.analyzer import DECODED_SIDE
 from visiontool.tasks.head import Example
+from visiontool.train.data import content_digest
 from visiontool.train.examples import render
 
 FLOAT_BYTES = {"pooled": 4, "objects": 400}  # a channel, of the maps whose size is fixed
@@ -42,11 +43,6 @@ class FeatureSource(Protocol):
         """The part of a batch's work that can be done in another thread."""
 
     def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features: ...
-
-
-@cache
-def content_digest(path: Path) -> str:
-    return digest_of(path.read_bytes())
 
 
 @lru_cache(maxsize=4)  # an image's views come one after another

@@ -19,13 +19,12 @@ from visiontool.nets.trunk import Trunk, load_trunk
 from visiontool.tasks.head import Example
 from visiontool.tasks.task import Task
 from visiontool.train.calibrate import measure_ranges
-from visiontool.train.data import TrainingData
+from visiontool.train.data import TrainingData, content_digest
 from visiontool.train.examples import Viewer, can_flip, useful_size
 from visiontool.train.features import (
     CachedFeatures,
     FeatureSource,
     LiveFeatures,
-    content_digest,
     pixels_of,
 )
 from visiontool.train.journal import Journal
@@ -58,7 +57,7 @@ def fit_head(
     size = options.size or useful_size(recipe.sizes[backbone], side)
     card = Card(task.name, dataset.classes, backbone.name, backbone.revision, size, 0.0)
     card = replace(card, maps=_maps(task, backbone, dataset.classes, options.unfreeze))
-    if task.on_objects:
+    if task.name == "pose":
         card = replace(card, keypoints=dataset.keypoints, skeleton=dataset.skeleton)
     viewer = Viewer(task, data, size, options.flip and can_flip(task, dataset), options.seed)
     examples, start = viewer.training(0), starting_model(task.name, options.start)
@@ -101,14 +100,19 @@ def fit_head(
     trainer.model.cpu()
     if trunk:
         _calibrate(trunk, examples)
-    training = asdict(replace(schedule, seconds=round(progress.seconds))) | {
-        "data": data.names,
-        "images": len(dataset.samples),
-        "validation_images": len(data.val.samples),
-        "start": Path(start.name).name if start and start.card.backbone == backbone.name else None,
-        "best_epoch": progress.best_epoch,
-        "seed": options.seed,
-    }
+    training = (
+        asdict(replace(schedule, seconds=round(progress.seconds)))
+        | data.facts
+        | {
+            "images": len(dataset.samples),
+            "validation_images": len(data.val.samples),
+            "start": Path(start.name).name
+            if start and start.card.backbone == backbone.name
+            else None,
+            "best_epoch": progress.best_epoch,
+            "seed": options.seed,
+        }
+    )
     card = replace(card, tuned_trunk=options.unfreeze, training=training)
     tensors = {name: _compact(x) for name, x in trainer.model.state_dict().items()}
     return Fitted(card, tensors, progress.best_figure)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Options:
     start: str | None = None  # the model whose head to start from, or "none"
+    detector: str | None = None  # what finds the objects to crop
     backbone: str | None = None
     unfreeze: bool = False
     size: int | None = None

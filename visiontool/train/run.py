@@ -7,9 +7,10 @@ from pathlib import Path
 
 from visiontool.core.errors import UserError
 from visiontool.core.labels import match_labels
-from visiontool.core.models import load_model, save_model
+from visiontool.core.models import Model, load_model, save_model
 from visiontool.engines import choose_device
 from visiontool.engines.torch_setup import set_up_torch
+from visiontool.evaluate.classes import check_known
 from visiontool.evaluate.runner import try_model
 from visiontool.nets.backbones import Backbone
 from visiontool.predict.analyzer import Settings
@@ -30,12 +31,10 @@ def train(task: Task, data: TrainingData, output: Path, options: Options) -> Sco
     set_up_torch()
     folder, deadline = run_folder(output), time.monotonic() + (options.seconds or math.inf)
     plan = [("model", task, backbone, options) for backbone in _backbones(task, options)]
-    detector = None
-    if task.on_objects:
+    if task.name == "pose":
         keypoint_sigmas(data.train.keypoints, options.sigmas)  # refuses wrong ones at once
-        people = match_labels(data.train.classes, ["person"]) == [0]
-        detector = TASKS["detect"].default_model if people else "own"
-    if detector == "own":
+    detector = _detector(task, data, options)
+    if task.on_objects and not detector:
         defaults = replace(options, start=None, size=None, unfreeze=False, sigmas=None)
         plan.insert(0, ("detector", TASKS["detect"], plan[0][2], defaults))
 
@@ -49,13 +48,22 @@ def train(task: Task, data: TrainingData, output: Path, options: Options) -> Sco
 
     # The thresholds and the figures come from the file, run just as `eval` will run it.
     parts = {part: (head.card, head.tensors) for part, head in fitted.items()}
-    card, tensors = replace(fitted["model"].card, detector=detector), fitted["model"].tensors
+    card, tensors = fitted["model"].card, fitted["model"].tensors
+    if task.on_objects:
+        card = replace(card, detector=detector.name if detector and detector.shipped else "own")
+    if detector:
+        known = zip(card.labels, match_labels(card.labels, detector.card.labels), strict=True)
+        card = replace(card, labels=[label for label, at in known if at is not None])
+        if not detector.shipped:
+            parts["detector"] = detector.card, detector.tensors()
     draft = folder / "draft.safetensors"
     save_model(draft, parts | {"model": (card, tensors)})
     model = replace(load_model(draft), name=output.name)
     trial = try_model(model, data.val, Settings(device=options.device))
     scores = trial.score(options.sigmas)
-    card = replace(card, **task.recipe.thresholds(trial.dataset, trial.predictions, scores))  # type: ignore[arg-type]
+    card = replace(card, **task.recipe.thresholds(trial.dataset, trial.predictions, scores))
+    if detector and not task.rescores:
+        card = replace(card, threshold=detector.card.threshold)
     if task.eval_threshold is None:
         kept = [[f for f in found if f.score >= card.threshold] for found in trial.predictions]
         scores = replace(trial, predictions=kept).score(options.sigmas)
@@ -65,6 +73,18 @@ def train(task: Task, data: TrainingData, output: Path, options: Options) -> Sco
     draft.unlink()
     discard_checkpoints(output)
     return scores
+
+
+def _detector(task: Task, data: TrainingData, options: Options) -> Model | None:
+    """The one that is named, or for people the shipped one. Anything else needs its own."""
+    if options.detector and not task.on_objects:
+        raise UserError("--detector is for pose and for segment --instances.")
+    people = task.on_objects and match_labels(data.train.classes, ["person"]) == [0]
+    if not (options.detector or people):
+        return None
+    detector = load_model(options.detector or TASKS["detect"].default_model, "detect")
+    check_known("classes", data.train.classes, detector.card.labels, detector.name)
+    return detector
 
 
 def _backbones(task: Task, options: Options) -> list[Backbone]:

@@ -13,7 +13,11 @@ from visiontool.tasks.head import Head
 def starting_model(task: str, start: str | None) -> Model | None:
     if start == "none":
         return None
-    model = load_model(start or TASKS[task].default_model, task)
+    model = load_model(start or TASKS[task].default_model)
+    if model.card.task != task:
+        raise UserError(
+            f"--start must be a model for {task}, and {start} is for {model.card.task}."
+        )
     if start and (model.card.pretrained_head or model.card.tuned_trunk):
         raise UserError(f"--start takes a head that was trained on a frozen trunk, unlike {start}.")
     return None if model.card.pretrained_head else model

@@ -13,12 +13,14 @@ from visiontool.core.console import notice
 from visiontool.core.masks import BACKGROUND, IGNORE
 from visiontool.datasets.assembly import is_background
 from visiontool.datasets.formats.legend import Colour, Legend, voc_colour
+from visiontool.datasets.formats.objects import object_file, objects_in
 from visiontool.datasets.photos import Size, each_file
 from visiontool.datasets.reading import Reading
 from visiontool.datasets.samples import Sample
 from visiontool.datasets.upright import Turn, turn_between, turn_pixels
 
 _VOC_VALUES = {voc_colour(value): value for value in range(256)}
+_UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 _UNKNOWN = -1  # the value of a colour that no table explains
 
 
@@ -58,8 +60,26 @@ def add_class_maps(
             table = {code: meaning[value] for code, value in survey.values.items()}
             labels = {*sample.labels, *table.values()} - {BACKGROUND, IGNORE}
             class_map = partial(_read_class_map, mask, table, turn)
-            masked.append(replace(sample, labels=tuple(sorted(labels)), class_map=class_map))
+            sample = replace(sample, labels=tuple(sorted(labels)), class_map=class_map)
+            if reading.task == "instances":
+                sample = _with_objects(sample, object_file(mask), turn, reading)
+            masked.append(sample)
     return classes, masked
+
+
+def _with_objects(sample: Sample, file: Path | None, turn: Turn | None, reading: Reading) -> Sample:
+    assert sample.class_map
+    class_map, numbers = sample.class_map(), None
+    if file:
+        try:
+            numbers = turn_pixels(_read_codes(file), turn) if turn else _read_codes(file)
+        except _UNREADABLE as error:
+            reading.stop(file, f"the mask cannot be read: {error}")
+            return sample
+        if numbers.shape != class_map.shape:
+            reading.stop(file, "it is not of the size of its class mask")
+            return sample
+    return replace(sample, shapes=objects_in(class_map, numbers))
 
 
 def _unexplained(value: int, stray: Colour | None, legend: Legend) -> str:
@@ -107,7 +127,7 @@ def _read_class_map(mask: Path, table: dict[int, int], turn: Turn | None) -> np.
 def _survey(legend: Legend, mask: Path) -> _Survey | str:
     try:
         image = _open(mask)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except _UNREADABLE as error:
         return f"the mask cannot be read: {error}"
     counted: list = image.getcolors(4096) or []
     if not counted:

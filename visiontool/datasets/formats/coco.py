@@ -17,11 +17,13 @@ from visiontool.datasets.formats.coco_shapes import Entry, shape_of
 from visiontool.datasets.formats.locate import image_paths, label_files, only_file
 from visiontool.datasets.keypoints import distinct_keypoints, flip_order_of, numbered_keypoints
 from visiontool.datasets.photos import measure
-from visiontool.datasets.reading import Reading, Splits
+from visiontool.datasets.reading import MASKED, Reading, Splits
 from visiontool.datasets.samples import Dataset
 
 # Where a split has several files, how the name of the one for a task begins, best first.
-_PREFIXES = {"pose": ("person_keypoints", "keypoints"), "segment": ("instances", "masks")}
+_PREFIXES = {"pose": ("person_keypoints", "keypoints")} | dict.fromkeys(
+    MASKED, ("instances", "masks")
+)
 _NOT_OBJECTS = ("captions", "image_info", "panoptic")
 
 # What JSON of the wrong form raises when it is taken for COCO's.
@@ -91,7 +93,7 @@ def _dataset(file: Path, document: Entry, reading: Reading) -> Dataset:
         for spot, label, entry in on_image[_key(image["id"])]:
             try:
                 shape = shape_of(entry, label, drawn, len(keypoints) * (label in posed))
-                if isinstance(shape.outline, dict) and reading.task in ("segment", None):
+                if isinstance(shape.outline, dict) and reading.task in (*MASKED, None):
                     decode_mask(shape.outline)  # so that a damaged one fails now, and by name
                 placed.append((spot, shape))
             except _MALFORMED as error:

@@ -20,7 +20,7 @@ from visiontool.datasets.formats.class_maps import add_class_maps
 from visiontool.datasets.formats.legend import Legend, find_legend
 from visiontool.datasets.formats.voc_tree import Listing, Tree, everything, split_lists
 from visiontool.datasets.photos import Size, measure
-from visiontool.datasets.reading import WHOLE, Reading, Splits
+from visiontool.datasets.reading import MASKED, WHOLE, Reading, Splits
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.datasets.shapes import area_of
 
@@ -73,7 +73,7 @@ def _read(tree: Tree, listing: Listing, reading: Reading) -> Dataset:
                 reading.skip(photo, "the image has no XML file")
     dataset = dataset_of(tree.root, classes, list(samples.values()))
     masks = {samples[name].path: tree.masks[name] for name in samples if name in tree.masks}
-    if masks and reading.task in ("segment", None):
+    if masks and reading.task in (*MASKED, None):
         dataset = _with_masks(dataset, masks, legend, reading)
     return finish_objects(dataset)
 
@@ -105,7 +105,8 @@ def _with_masks(
     def joined(sample: Sample) -> Sample:
         other = by_path.get(sample.path, sample)
         labels = tuple(sorted({*sample.labels, *other.labels}))
-        return replace(sample, labels=labels, class_map=other.class_map)
+        shapes = other.shapes or sample.shapes
+        return replace(sample, labels=labels, shapes=shapes, class_map=other.class_map)
 
     return with_samples(dataset, list(map(joined, dataset.samples)))
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from visiontool.datasets import files
+from visiontool.datasets.reading import MASKED
 
 Listing = dict[str, str]  # where each name of a split is listed
 
@@ -52,7 +53,7 @@ def everything(tree: Tree) -> Listing:
 
 def split_lists(tree: Tree, task: str | None) -> dict[str, Listing]:
     main, masked = (_read_lists(tree, kind) for kind in ("main", "segmentation"))
-    if not masked or (main and task != "segment"):
+    if not masked or (main and task not in MASKED):
         return main
     # Masks have splits of their own. Any other image that is not for testing adds its boxes.
     held = {split: masked[split] for split in ("val", "test") if split in masked}

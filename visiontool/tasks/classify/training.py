@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
@@ -7,12 +8,13 @@ from visiontool.nets.backbones import DETR, IMAGENET
 from visiontool.nets.trunk import Features
 from visiontool.tasks.classify.head import LinearProbe
 from visiontool.tasks.head import Example, Losses, Recipe
+from visiontool.tasks.targets import label_chances
 
 
 def loss(head: LinearProbe, features: Features, examples: Sequence[Example]) -> Losses:
     logits = head.logits(features).float()
-    labels = torch.tensor([example.sample.labels[0] for example in examples], device=logits.device)
-    return {"class": cross_entropy(logits, labels, label_smoothing=0.05)}
+    chances = torch.from_numpy(np.stack([label_chances(e) for e in examples])).to(logits.device)
+    return {"class": cross_entropy(logits, chances, label_smoothing=0.05)}
 
 
 RECIPE = Recipe(

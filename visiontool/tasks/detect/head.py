@@ -21,7 +21,7 @@ from visiontool.tasks.detect.detr import DetrHead
 from visiontool.tasks.detect.edges import EdgeAttention
 from visiontool.tasks.detect.opinion import Candidates, SecondOpinion
 from visiontool.tasks.head import Example, Head
-from visiontool.tasks.targets import visible_boxes
+from visiontool.tasks.targets import visible_objects
 
 WIDTHS = (64, 128, 256)  # of the pyramid, at each stride
 WIDTH = 256  # of a candidate
@@ -65,7 +65,7 @@ class AnchorHead(Head):
         self.register_buffer("candidates", torch.tensor(500))
 
     def adapt(self, examples: Sequence[Example]) -> None:
-        each = [visible_boxes(example)[0] for example in examples]
+        each = [visible_objects(example).boxes for example in examples]
         boxes = torch.from_numpy(np.concatenate(each))
         self.sizes = anchors.fit_sizes(boxes[:, 2:] - boxes[:, :2], self.sizes)
         self.candidates.clamp_(min=5 * max(map(len, each)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from visiontool.core.geometry import areas, ious
 from visiontool.core.records import Finding
-from visiontool.tasks.detect.calibration import calibrated, uncalibrated
+from visiontool.tasks.calibration import calibrated, uncalibrated
 from visiontool.tasks.task import Outputs, Query
 
 SAME_OBJECT = 0.55  # the IoU above which two boxes of a class are one object

@@ -13,13 +13,13 @@ from torchvision.ops import generalized_box_iou_loss
 
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.trunk import Features
+from visiontool.tasks.calibration import calibrated, fit_calibration
 from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, iou, pick
-from visiontool.tasks.detect.calibration import calibrated, fit_calibration
 from visiontool.tasks.detect.head import AnchorHead, Grid
 from visiontool.tasks.detect.opinion import Candidates
 from visiontool.tasks.head import DENSE, Example, Losses, Predictions, Recipe
 from visiontool.tasks.scoring import Scores
-from visiontool.tasks.targets import visible_boxes
+from visiontool.tasks.targets import visible_objects
 
 POSITIVES = 7  # anchors an object
 NEGATIVES = 48  # further candidates an image: the anchors that look most like objects
@@ -59,21 +59,20 @@ def assign(grid: Grid, boxes: Tensor, real: Tensor) -> Tensor:
     return torch.full_like(highest, -1, dtype=torch.long).scatter_reduce(1, index, claims, "amax")
 
 
-def targets(examples: Sequence[Example], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Boxes and labels, padded with label -1 to one length of at least 1."""
-    boxes, labels = (
-        map(torch.from_numpy, x) for x in zip(*map(visible_boxes, examples), strict=True)
-    )
-    return (
-        pad_sequence([*boxes, torch.zeros(1, 4)], True)[:-1].to(device),
-        pad_sequence([*labels, torch.zeros(1, dtype=torch.long)], True, -1)[:-1].to(device),
-    )
+def targets(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
+    """Boxes, labels and chances, padded with a chance of 0 to one length of at least 1."""
+    padded = []
+    for arrays in zip(*map(visible_objects, examples), strict=True):
+        rows = list(map(torch.from_numpy, arrays))
+        filler = rows[0].new_zeros(1, *rows[0].shape[1:])
+        padded.append(pad_sequence([*rows, filler], batch_first=True)[:-1].to(device))
+    return padded
 
 
 def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> Losses:
     grid = head.grid(features)
-    boxes, labels = targets(examples, grid.anchors.device)
-    owner = assign(grid, boxes, labels >= 0)
+    boxes, labels, chances = targets(examples, grid.anchors.device)
+    owner = assign(grid, boxes, chances > 0)
     positive = owner >= 0
     objects = positive.sum().clamp(min=len(examples))
 
@@ -81,7 +80,7 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
     moved = apply_offsets(grid.anchors[anchor], grid.offsets[image, anchor])
     truth = boxes[image, owner[image, anchor]]
     wanted = torch.zeros_like(grid.objectness)
-    wanted[image, anchor] = iou(moved.detach(), truth)
+    wanted[image, anchor] = iou(moved.detach(), truth) * chances[image, owner[image, anchor]]
     focus = (grid.objectness.sigmoid() - wanted).abs().pow(1.5).detach()
 
     # The candidates: positives (a random share of them in a crowd), then the likeliest others.
@@ -95,6 +94,7 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
     own = owner.gather(1, index)
     matched, match = (own >= 0) | (overlap > 0.4), torch.where(own >= 0, own, nearest)
     aims, classes = pick(boxes, match), labels.gather(1, match)
+    real = chances.gather(1, match) * matched
 
     def misfit(boxes: Tensor, counted: Tensor) -> Tensor:
         total = generalized_box_iou_loss(boxes[counted], aims[counted], "sum")
@@ -109,18 +109,19 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
         "offsets": 2 * generalized_box_iou_loss(moved, truth, "sum") / objects,
         "edges": torch.stack([misfit(refined, matched) for refined in steps[1:]]).sum(),
         "class": misnaming(found, matched),
-        "quality": 2 * binary_loss(found.quality, iou(found.boxes.detach(), aims) * matched),
+        "quality": 2 * binary_loss(found.quality, iou(found.boxes.detach(), aims) * real),
     }
     if head.opinion:
         # It sees the objectness, so it must not see positives that prediction would pass over.
         priority = grid.priority.gather(1, index)
         natural = priority >= priority[:, -1:]
         final = head.consult(features, found, grid.objectness.gather(1, index))
-        fit = (iou(final.boxes.detach()[:, :, None], boxes[:, None]).amax(2) - 0.4) / 0.55
+        fits = ((iou(final.boxes.detach()[:, :, None], boxes[:, None]) - 0.4) / 0.55).clamp(0, 1)
+        fit = (fits * chances[:, None]).amax(2)
         losses["opinion"] = (
             misfit(final.boxes, matched & natural)
             + misnaming(final, matched & natural)
-            + 2 * binary_loss(final.quality, fit.clamp(0, 1), natural.float())
+            + 2 * binary_loss(final.quality, fit, natural.float())
         )
     return losses
 

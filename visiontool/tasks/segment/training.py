@@ -21,7 +21,7 @@ from visiontool.tasks.head import DENSE, Example, Losses, Predictions, Recipe
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.segment.head import Decoder
 from visiontool.tasks.segment.metric import score
-from visiontool.tasks.targets import visible_boxes
+from visiontool.tasks.targets import visible_objects
 
 STRIDE = 4
 MASK_SIDE = 1024
@@ -68,7 +68,7 @@ def box_lattices(examples: Sequence[Example]) -> tuple[Tensor, ...]:
         (image, *box, label)
         for image, example in enumerate(examples)
         if not example.sample.class_map
-        for box, label in zip(*visible_boxes(example), strict=True)
+        for box, label, _ in zip(*visible_objects(example), strict=True)
     ]
     image, x1, y1, x2, y2, label = torch.tensor(np.array(boxed).reshape(-1, 6)).T[..., None, None]
     steps = (torch.arange(LATTICE) + 0.5) / LATTICE

@@ -9,7 +9,7 @@ from visiontool.nets.backbones import DETR, IMAGENET
 from visiontool.nets.trunk import Features
 from visiontool.tasks.head import Example, Losses, Recipe
 from visiontool.tasks.tag.head import CellTagger, PooledTagger
-from visiontool.tasks.targets import visible_boxes
+from visiontool.tasks.targets import label_chances, visible_objects
 
 
 def cells_of_labels(example: Example) -> np.ndarray:
@@ -18,7 +18,7 @@ def cells_of_labels(example: Example) -> np.ndarray:
     inside = np.zeros((rows, columns, len(example.labelled)), bool)
     if not example.sample.shapes:
         inside[..., list(example.sample.labels)] = True
-    for box, label in zip(*visible_boxes(example, crowds=True), strict=True):
+    for box, label, _ in zip(*visible_objects(example, crowds=True), strict=True):
         x1, y1, x2, y2 = (box // STRIDE).astype(int)
         inside[y1 : y2 + 1, x1 : x2 + 1, label] = True
     return inside.reshape(rows * columns, -1)
@@ -31,17 +31,18 @@ def loss(
     inside = torch.from_numpy(np.stack([cells_of_labels(e) for e in examples])).to(device)
     labelled = torch.from_numpy(np.stack([example.labelled for example in examples])).to(device)
     present = inside.any(1)
+    chances = present * torch.from_numpy(np.stack([label_chances(e) for e in examples])).to(device)
 
     def penalty(logits: torch.Tensor, truth: torch.Tensor, counted: torch.Tensor) -> torch.Tensor:
         return binary_loss(logits, truth.float(), counted.float(), reduction="sum") / len(examples)
 
     if isinstance(head, PooledTagger):
-        return {"tag": penalty(head.logits(features).float(), present, labelled)}
+        return {"tag": penalty(head.logits(features).float(), chances, labelled)}
     # With boxes, each label must be found inside them and nowhere else: a far richer lesson.
     cells = head.cell_logits(features)
     within, without = (head.pool(cells.masked_fill(hidden, -20)) for hidden in (~inside, inside))
     return {
-        "present": penalty(within, present, present),
+        "present": penalty(within, chances, present),
         "absent": penalty(without, torch.zeros_like(present), labelled),
     }
 

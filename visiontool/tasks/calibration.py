@@ -29,6 +29,11 @@ def uncalibrated(chance: float, calibration: Sequence[float]) -> float:
     return float(calibrated(np.array(chance), [1 / slope, -offset / slope]))
 
 
+def centred_on(threshold: float) -> list[float]:
+    """The calibration that takes a threshold to one half. A threshold of 0 changes nothing."""
+    return [1.0, -float(_logit(np.array(threshold)))] if threshold else []
+
+
 def fit_calibration(ranking: "Ranking") -> list[float]:
     """Logistic regression, by damped Newton steps."""
     hits, counts = np.diff(ranking.hits, prepend=0), np.diff(ranking.kept, prepend=0)
