@@ -21,6 +21,7 @@ from visiontool.datasets.upright import Turn, turn_between, turn_pixels
 
 _VOC_VALUES = {voc_colour(value): value for value in range(256)}
 _UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+_JPEG_TRACE = 24
 _UNKNOWN = -1  # the value of a colour that no table explains
 
 
@@ -144,7 +145,7 @@ def _survey(legend: Legend, mask: Path) -> _Survey | str:
         values = [legend.colours[colour] for colour in colours]
     elif image.mode != "RGB":
         values = present
-    elif all(red == green == blue for red, green, blue in colours):
+    elif _is_grey(colours):
         values = [red for red, _, _ in colours]
     else:
         table = {voc_colour(255): 255} | legend.colours if legend.colours else _VOC_VALUES
@@ -154,6 +155,12 @@ def _survey(legend: Legend, mask: Path) -> _Survey | str:
         pixels[value] += count
     stray = colours[values.index(_UNKNOWN)] if _UNKNOWN in values else None
     return _Survey(image.size, dict(zip(map(_code, present), values, strict=True)), pixels, stray)
+
+
+def _is_grey(colours: list[Colour]) -> bool:
+    """A black and white mask that has been through JPEG has a trace of colour at its edges."""
+    trace = _JPEG_TRACE if (255, 255, 255) in colours and len(colours) > 32 else 0
+    return all(max(colour) - min(colour) <= trace for colour in colours)
 
 
 def _interpret(
