@@ -1,12 +1,17 @@
 """The pieces that heads are made of."""
 
+import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
+from visiontool.nets.backbones import FEATURE_LIMIT
+from visiontool.nets.quantise import round_input
 from visiontool.nets.transformer import as_maps, attend, positions, tokens
 from visiontool.nets.trunk import Features
+
+DEVIATIONS = 16  # from its mean, that an activation is taken never to pass
 
 Maps = Mapping[str, int]  # the channels of each map that a head reads
 
@@ -32,6 +37,34 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.branch(x)
+
+
+def _quantise(layers: nn.Sequential, peak: float = FEATURE_LIMIT, signed: bool = True) -> float:
+    """Switch a chain's convolutions to int8. Returns the bound on its output.
+
+    No photos are needed: a batch norm says how far the activations after it spread.
+    """
+    for position, layer in enumerate(layers):
+        if isinstance(layer, nn.Conv2d):
+            layers[position] = round_input(layer, peak, signed)
+        elif isinstance(layer, nn.BatchNorm2d):
+            peak, signed = float((layer.bias + DEVIATIONS * layer.weight.abs()).max()), False
+        elif isinstance(layer, Residual):
+            peak = math.hypot(peak, _quantise(layer.branch, peak, signed))
+        elif isinstance(layer, nn.Sequential):
+            peak, signed = _quantise(layer, peak, signed), False
+    return peak
+
+
+@torch.no_grad()
+def quantise_blocks(head: nn.Module) -> None:
+    for block in list(head.modules()):
+        if isinstance(block, Top | Up):
+            _quantise(block.mix)
+        if isinstance(block, Up):
+            block.skip = round_input(block.skip, FEATURE_LIMIT, signed=True)
+        if isinstance(block, Detail) and block.read:
+            _quantise(block.read, signed=False)
 
 
 class Top(nn.Module):

@@ -33,17 +33,49 @@ class Quantiser(nn.Module):
         self.step = float(self.peak.max()) / self.limits[1]
         for layer in readers:
             exact = layer.weight.detach()
-            parametrize.register_parametrization(layer, "weight", _RoundedWeight(exact))
+            round_weights(layer)
             # Rounding shifts each output's mean, by an amount that the bias can take back.
             error = (exact - layer.weight).reshape(len(exact), len(self.mean), -1).sum(2)
             assert layer.bias is not None
             layer.bias.data += error @ self.mean
 
 
+def round_weights(layer: Layer) -> None:
+    parametrize.register_parametrization(layer, "weight", _RoundedWeight(layer.weight.detach()))
+
+
+def round_input(layer: nn.Conv2d, peak: float, signed: bool = False) -> nn.Sequential:
+    """A convolution in int8, for an input that is known to stay under `peak`."""
+    place = Quantiser(layer.in_channels, signed)
+    place.step = peak / place.limits[1]
+    round_weights(layer)
+    return nn.Sequential(place, layer)
+
+
+def round_against(weight: Tensor, covariance: Tensor) -> Tensor:
+    """Round each row a weight at a time, passing each error on to those whose inputs are alike.
+
+    This is the method of GPTQ (Frantar and others, 2022).
+    """
+    rows, steps = weight.flatten(1).double(), _steps(weight).double()
+    spread = torch.linalg.cholesky(torch.linalg.inv(covariance.double()), upper=True)
+    fixed = rows.abs() >= rows.abs().amax(1, keepdim=True)  # they set the steps, so must not move
+    exact = rows.clone()
+    for i in range(rows.shape[1]):
+        rounded = (rows[:, i] / steps).round().clamp(-WEIGHT_LEVELS, WEIGHT_LEVELS) * steps
+        error = rows[:, i] - torch.where(fixed[:, i], exact[:, i], rounded)
+        rows[:, i:] -= error[:, None] * spread[i, i:] / spread[i, i]
+    return rows.float().view_as(weight)
+
+
+def _steps(weight: Tensor) -> Tensor:
+    return weight.flatten(1).abs().amax(1).clamp(min=1e-8) / WEIGHT_LEVELS
+
+
 class _RoundedWeight(nn.Module):
     def __init__(self, weight: Tensor) -> None:
         super().__init__()
-        self.steps = weight.flatten(1).abs().amax(1).clamp(min=1e-8) / WEIGHT_LEVELS
+        self.steps = _steps(weight)
         self.zeros = torch.zeros(len(weight), dtype=torch.int32)
 
     def forward(self, weight: Tensor) -> Tensor:

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 from torchvision.models.resnet import Bottleneck
 
-from visiontool.nets.quantise import Layer, Quantiser, equalise
+from visiontool.nets.quantise import Layer, Quantiser, equalise, round_against, round_weights
 
 STAGES = {"c2": 256, "c3": 512, "c4": 1024, "c5": 2048}  # channels, at strides 4, 8, 16 and 32
+ALIKE_NEIGHBOURS, ALIKE_COLOURS = 0.95, 0.9  # correlations between the bytes of a photo
 
 
 class Block(nn.Module):
@@ -50,8 +51,8 @@ class ResNet(nn.Module):
         net.load_state_dict(pretrained, strict=False, assign=True)
         self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
-        # The stem stays in floats: rounding it does more harm than rounding all the rest.
         self.stem = fuse_conv_bn_eval(net.conv1, net.bn1)
+        self.whole_bytes = False
         self.stemmed = Quantiser(self.stem.out_channels)
         layers = net.layer1, net.layer2, net.layer3, net.layer4
         self.stages = nn.ModuleDict(
@@ -59,12 +60,34 @@ class ResNet(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        x = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
+        x = self.normalise(pixels.permute(0, 3, 1, 2).float())
         x = nn.functional.max_pool2d(self.stemmed(self.stem(x).relu_()), 3, 2, 1)
         maps = {}
         for name, stage in self.stages.items():
             maps[name] = x = stage(x)
         return maps
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        if not self.whole_bytes:
+            return (pixels - self.mean) / self.std
+        blank = self.mean.round()  # the stem's padding, which was 0 once normalised
+        padded = nn.functional.pad(pixels - blank, [3] * 4) + blank
+        return torch.fake_quantize_per_tensor_affine(padded, 1.0, 0, 0, 255)
+
+    def _quantise_stem(self) -> None:
+        """Plain rounding here does more harm than in all the other layers together.
+
+        So the pixels go in exactly, and the weights' errors are made to cancel between neighbours.
+        """
+        assert self.stem.bias is not None
+        weight = self.stem.weight.detach() / self.std
+        places = torch.cartesian_prod(torch.arange(7.0), torch.arange(7.0))
+        colours = ALIKE_COLOURS + (1 - ALIKE_COLOURS) * torch.eye(3)
+        covariance = torch.kron(colours, ALIKE_NEIGHBOURS ** torch.cdist(places, places))
+        self.stem.weight.data = round_against(weight.contiguous(), covariance)
+        round_weights(self.stem)
+        self.stem.bias.data -= (self.stem.weight * self.mean).sum((1, 2, 3))
+        self.stem.padding, self.whole_bytes = (0, 0), True
 
     def blocks(self, stage: str) -> list[Block]:
         return [block for block in self.stages[stage].children() if isinstance(block, Block)]
@@ -82,6 +105,7 @@ class ResNet(nn.Module):
             equalise([block.narrow], [block.narrowed], [block.mix])
             equalise([block.mix], [block.mixed], [block.widen])
         equalise([self.stem], [self.stemmed], readers[self.stemmed])
+        self._quantise_stem()
         for name in STAGES:  # the blocks of a stage add to one stream, so they share one scale
             first, *_, last = stage = self.blocks(name)
             assert first.shortcut and first.bypassed

@@ -22,11 +22,11 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
 
 def tokens(maps: Tensor) -> Tensor:
     """(batch, channels, rows, columns) as (batch, cells, channels)."""
-    return maps.permute(0, 2, 3, 1).flatten(1, 2)
+    return maps.flatten(2).transpose(1, 2)
 
 
 def as_maps(cells: Tensor, like: Tensor) -> Tensor:
-    return cells.unflatten(1, (like.shape[2], like.shape[3])).permute(0, 3, 1, 2)
+    return cells.transpose(1, 2).unflatten(2, (like.shape[2], like.shape[3]))
 
 
 def cell_centres(maps: Tensor) -> Tensor:

@@ -69,8 +69,8 @@ class Trunk(nn.Module):
         }
         if self.encoder:
             outside["c5"].append(self.encoder.input_projection)
-            for layer in self.encoder.layers:
-                assert isinstance(layer, EncoderLayer)
+        for layer in self.modules():
+            if isinstance(layer, EncoderLayer):
                 layer.quantise()
         self.pooled_scale = self.resnet.quantise(outside).view(-1, 1, 1)
 

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from visiontool.nets.transformer import cell_centres
 
@@ -68,4 +68,5 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
 
 def pick(rows: Tensor, index: Tensor) -> Tensor:
     """rows[b, index[b, k]] for each image b of a batch."""
-    return rows.gather(1, index[..., None].expand(-1, -1, rows.shape[2]))
+    starts = (torch.ones_like(index[:, :1]).cumsum(0) - 1) * rows.shape[1]
+    return nn.functional.embedding(starts + index, rows.flatten(0, 1))

@@ -23,15 +23,19 @@ class Decoder(Head):
         self.named_rows = [self.classifier]
 
     def embed(self, features: Features) -> Tensor:
-        """(batch, rows, columns, channels): training classifies only a sample of these cells."""
+        """Apart from `forward`, since training classifies only a sample of the cells."""
         x = self.top(features)
         for up in self.ups:
             x = up(x, features)
-        return x.permute(0, 2, 3, 1)
+        return x
 
     def forward(self, features: Features) -> dict[str, Tensor]:
         # A cell's two best classes are enough to place a boundary between cells.
-        scores, classes = self.classifier(self.embed(features)).float().softmax(3).topk(2, 3)
+        # With the classes first, the search for them works on many cells at once.
+        cells = self.embed(features)
+        logits = self.classifier.weight @ cells.flatten(2) + self.classifier.bias[:, None]
+        best = logits.float().softmax(1).topk(2, 1)
+        scores, classes = (x.unflatten(2, (cells.shape[2], cells.shape[3])) for x in best)
         return {"scores": scores, "classes": classes.int()}
 
 

@@ -12,7 +12,7 @@ FINEST_SIDE = 1600  # boundaries are placed on a grid of at most this many pixel
 
 def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
     # Transposed throughout, since COCO's runs go down the columns.
-    scores, classes = outputs["scores"].T.copy(), outputs["classes"].T.copy()
+    scores, classes = (outputs[name].swapaxes(1, 2).copy() for name in ("scores", "classes"))
     cells = np.bincount(classes[0].ravel(), minlength=len(query.card.labels) + 1)
     confidence = np.bincount(classes[0].ravel(), scores[0].ravel(), len(cells)) / cells.clip(1)
     wanted = np.append(query.wanted(confidence[:-1]), False)

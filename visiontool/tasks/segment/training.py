@@ -77,7 +77,7 @@ def box_lattices(examples: Sequence[Example]) -> tuple[Tensor, ...]:
 
 
 def loss(head: Decoder, features: Features, examples: Sequence[Example]) -> Losses:
-    cells = head.embed(features)
+    cells = head.embed(features).permute(0, 2, 3, 1)
     batch, height, width, _ = cells.shape
 
     def log_probabilities(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
