@@ -105,17 +105,9 @@ def features(weightless):
         return weightless.trunk(torch.empty(2, 64, 64, 3, device="meta"), weightless.levels)
 
 
-UNCAPTURABLE = {
-    "coco-detect": "int(self.candidates) waits for the device",
-    "coco-detr": "indexing by the list CATEGORY_IDS copies it from the host",
-}
-
-
 @pytest.mark.parametrize("model", ON_DETR.heads, ids=lambda model: model.name)
-def test_a_head_can_be_captured(weightless, features, model, request, monkeypatch):
+def test_a_head_can_be_captured(weightless, features, model, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # meta has none
-    if reason := UNCAPTURABLE.get(model.name):
-        request.applymarker(pytest.mark.xfail(reason=reason))
     with HostOperations():
         outputs = weightless.heads[ON_DETR.heads.index(model)](features)
     assert all(len(output) == 2 for output in outputs.values())
@@ -135,7 +127,7 @@ def test_cuda_agrees_with_fp32_in_any_batch_and_from_its_graphs(model, precision
     for span, batch in zip(spans, answers, strict=True):
         for fast, wanted in zip(batch, exact[span], strict=True):
             assert_near(fast, wanted)
-    assert engine.batcher.device.graphs.kept or model.name in UNCAPTURABLE
+    assert engine.batcher.device.graphs.kept
 
 
 @needs_cuda

@@ -124,9 +124,12 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def ious(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The intersection over union of one box with each of many."""
-    low, high = np.maximum(box[:2], boxes[:, :2]), np.minimum(box[2:], boxes[:, 2:])
-    shared = (high - low).clip(0).prod(-1)
+    """The intersection over union of one box with each of many, or of any that broadcast."""
+    width, height = (
+        (np.minimum(box[..., i + 2], boxes[..., i + 2]) - np.maximum(box[..., i], boxes[..., i]))
+        for i in (0, 1)
+    )
+    shared = width.clip(0) * height.clip(0)
     return shared / (areas(box) + areas(boxes) - shared)
 
 

@@ -25,6 +25,7 @@ from visiontool.tasks.targets import visible_objects
 
 WIDTHS = (64, 128, 256)  # of the pyramid, at each stride
 WIDTH = 256  # of a candidate
+CANDIDATES, CANDIDATES_AN_OBJECT = 300, 4  # more, if the fullest training image needs them
 PEAK_BONUS = 2.0  # in logits: puts each object's best anchor ahead of other objects' runners-up
 
 
@@ -62,13 +63,16 @@ class AnchorHead(Head):
         self.named_rows = [self.classifier]
         self.opinion = SecondOpinion(card.labels) if "objects" in maps else None
         self.register_buffer("sizes", anchors.default_sizes())
-        self.register_buffer("candidates", torch.tensor(500))
+        self.register_buffer("candidates", torch.tensor(CANDIDATES))
+        self.count = CANDIDATES  # the same as a number, since reading a tensor waits for the GPU
+        self.register_load_state_dict_post_hook(_recount)
 
     def adapt(self, examples: Sequence[Example]) -> None:
         each = [visible_objects(example).boxes for example in examples]
         boxes = torch.from_numpy(np.concatenate(each))
         self.sizes = anchors.fit_sizes(boxes[:, 2:] - boxes[:, :2], self.sizes)
-        self.candidates.clamp_(min=5 * max(map(len, each)))
+        self.count = max(CANDIDATES, CANDIDATES_AN_OBJECT * max(map(len, each)))
+        self.candidates.fill_(self.count)
 
     def grid(self, features: Features) -> Grid:
         top = self.top(features)
@@ -100,25 +104,23 @@ class AnchorHead(Head):
         classes, quality = self.classifier(x).float(), self.quality(x).float()[..., 0]
         return Candidates(boxes[-1], classes, quality), torch.stack(boxes)
 
-    def consult(self, features: Features, found: Candidates, objectness: Tensor) -> Candidates:
-        assert self.opinion
-        with torch.autocast(objectness.device.type, enabled=False):  # it works on coordinates
-            return self.opinion(found, objectness, features["objects"])
-
     def forward(self, features: Features) -> dict[str, Tensor]:
         grid = self.grid(features)
         # A tiny input has fewer anchors than candidates, so there must be stand-ins to choose.
-        count = int(self.candidates)
-        padded = nn.functional.pad(grid.priority, (0, count), value=-1e4)
-        priority, index = padded.topk(count, 1)
+        padded = nn.functional.pad(grid.priority, (0, self.count), value=-1e4)
+        priority, index = padded.topk(self.count, 1)
         real = priority > -1e4
         index = index * real
         found, _ = self.refine(features, grid, index)
         objectness = grid.objectness.gather(1, index)
         if self.opinion:
-            found = self.consult(features, found, objectness)
+            found = self.opinion(found, objectness, features["objects"])
         confidence = (objectness.sigmoid() * found.quality.sigmoid()).sqrt() * real
         return {"boxes": found.boxes, "scores": confidence[..., None] * found.classes.softmax(2)}
+
+
+def _recount(head: AnchorHead, _: object) -> None:
+    head.count = int(head.candidates)
 
 
 def _predictor(width: int) -> nn.Conv2d:

@@ -9,35 +9,45 @@ from visiontool.tasks.task import Outputs, Query
 
 SAME_OBJECT = 0.55  # the IoU above which two boxes of a class are one object
 SAME_BOX = 0.7  # the IoU above which a suppressed box has a say in where the object is
+RIVAL = 0.8  # the IoU above which boxes of two classes are two names for one object
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarray]]:
     """The index of each object's best box, and the weighted mean of those that agree with it."""
     left = np.argsort(-scores, kind="stable")
+    overlaps = ious(boxes[:, None], boxes)
     kept = []
     while len(left):
         best = left[0]
-        overlaps = ious(boxes[best], boxes[left])
-        voters = left[overlaps > SAME_BOX]
+        voters = left[overlaps[best, left] > SAME_BOX]
         votes = scores[voters].astype(float) ** 2 + 1e-12
         kept.append((best, votes @ boxes[voters] / votes.sum()))
-        left = left[overlaps <= SAME_OBJECT]
+        left = left[overlaps[best, left] <= SAME_OBJECT]
     return kept
 
 
+def weaken_rivals(boxes: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """An object's second name can be right only if its first is wrong."""
+    beaten = (ious(boxes[:, None], boxes) > RIVAL) & (chances > chances[:, None])
+    return chances * (1 - (beaten * chances).max(1, initial=0))
+
+
 def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
+    card, scores = query.card, outputs["scores"]
     boxes = query.view.boxes_to_image(outputs["boxes"]).clip(0, [query.width, query.height] * 2)
-    scores = outputs["scores"]
-    least = max(uncalibrated(query.threshold, query.card.calibration), 1e-9)
-    wanted = (scores >= least) & query.classes & (areas(boxes.round(1)) > 0)[:, None]
-    found = []
-    for label in np.flatnonzero(wanted.any(0)).tolist():
-        own_boxes, own_scores = boxes[wanted[:, label]], scores[wanted[:, label], label]
+    least = max(uncalibrated(query.threshold, card.calibration), 1e-9)
+    likely = (scores >= least) & (areas(boxes.round(1)) > 0)[:, None]
+    rows = []
+    for label in np.flatnonzero(likely.any(0)).tolist():
+        own_boxes, own_scores = boxes[likely[:, label]], scores[likely[:, label], label]
         # DETR has learned to give one box an object.
-        kept = (
-            enumerate(own_boxes) if query.card.pretrained_head else suppress(own_boxes, own_scores)
-        )
-        for best, box in kept:
-            score = float(calibrated(own_scores[best], query.card.calibration))
-            found.append(query.finding(label, score, box=tuple(box.round(1).tolist())))
-    return found
+        kept = enumerate(own_boxes) if card.pretrained_head else suppress(own_boxes, own_scores)
+        rows += [(label, own_scores[best], *box) for best, box in kept]
+    table = np.array(rows).reshape(-1, 6)
+    labels, boxes = table[:, 0].astype(int), table[:, 2:].round(1)
+    chances = calibrated(table[:, 1], card.calibration)
+    if not card.pretrained_head:
+        chances = weaken_rivals(boxes, chances)
+    allowed = np.broadcast_to(query.classes, len(card.labels))[labels]
+    wanted = np.flatnonzero(allowed & (chances >= query.threshold))
+    return [query.finding(labels[i], chances[i], box=tuple(boxes[i].tolist())) for i in wanted]

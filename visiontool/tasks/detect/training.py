@@ -115,7 +115,7 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
         # It sees the objectness, so it must not see positives that prediction would pass over.
         priority = grid.priority.gather(1, index)
         natural = priority >= priority[:, -1:]
-        final = head.consult(features, found, grid.objectness.gather(1, index))
+        final = head.opinion(found, grid.objectness.gather(1, index), features["objects"])
         fits = ((iou(final.boxes.detach()[:, :, None], boxes[:, None]) - 0.4) / 0.55).clamp(0, 1)
         fit = (fits * chances[:, None]).amax(2)
         losses["opinion"] = (
