@@ -8,6 +8,16 @@ from visiontool.core.records import Finding
 from visiontool.tasks.task import Outputs, Query
 
 FINEST_SIDE = 1600  # boundaries are placed on a grid of at most this many pixels a side
+SPECK_SHARE, SPECK_SCORE = 0.1, 0.65  # a speck is under both: of its class's largest region; mean
+
+
+def without_specks(score: np.ndarray, won: np.ndarray) -> np.ndarray:
+    """A class's scores, less the small and doubtful regions among the cells that it has won."""
+    count, regions, facts, _ = cv2.connectedComponentsWithStats(won.view(np.uint8))
+    sizes = facts[:, cv2.CC_STAT_AREA]
+    means = np.bincount(regions[won], score[won], count) / sizes.clip(1)
+    specks = (sizes < SPECK_SHARE * sizes[1:].max()) & (means < SPECK_SCORE)
+    return np.where(won & specks[regions], 0, score)
 
 
 def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
@@ -15,14 +25,17 @@ def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
     scores, classes = (outputs[name].swapaxes(1, 2).copy() for name in ("scores", "classes"))
     cells = np.bincount(classes[0].ravel(), minlength=len(query.card.labels) + 1)
     confidence = np.bincount(classes[0].ravel(), scores[0].ravel(), len(cells)) / cells.clip(1)
+    # A doubtful class leaves its cells to the next best, and the background is never in doubt.
+    sure = np.append(confidence[:-1] >= query.threshold, True)
     wanted = np.append(query.wanted(confidence[:-1]), False)
 
     shrink = min(1, FINEST_SIDE / max(query.width, query.height))
     size = max(1, round(query.height * shrink)), max(1, round(query.width * shrink))
     best = np.zeros(size[::-1], np.float32)
     class_map = np.full(size[::-1], BACKGROUND, np.int16)
-    for index in np.flatnonzero(cells):
-        score = cv2.resize((scores * (classes == index)).sum(0), size)
+    for index in np.flatnonzero(sure & (cells > 0)):
+        own = classes == index
+        score = cv2.resize(without_specks((scores * own).sum(0), own[0]), size)
         np.copyto(class_map, int(index) if wanted[index] else BACKGROUND, where=score > best)
         np.maximum(best, score, out=best)
     full_size = query.height, query.width
