@@ -30,8 +30,9 @@ _COMMANDS = {
         "photos --format yolo --output labels",
     ),
     "segment": (
-        "Give every pixel a class.",
+        "Give every pixel a class, or with --instances every object a mask.",
         "photo.jpg --draw drawn",
+        "photos --instances --output objects.json",
         "photos --format png --output masks",
     ),
     "pose": (
@@ -49,7 +50,7 @@ _COMMANDS = {
     ),
 }
 
-_ONLY_FOR = {"tasks": ("run",), "tile": ("detect", "run")}
+_ONLY_FOR = {"tasks": ("run",), "tile": ("detect", "run"), "instances": ("segment", "run")}
 
 
 def register(app: typer.Typer) -> None:
@@ -78,7 +79,7 @@ def _predict(command: str, options: PredictOptions) -> None:
     from visiontool.predict.inputs import STDIN, Inputs
     from visiontool.predict.job import Job
     from visiontool.predict.predictor import Predictor
-    from visiontool.tasks import TASKS
+    from visiontool.tasks import COMMANDS
 
     inputs = Inputs(options.sources or [STDIN] * options.null, options.null, options.every)
     inputs.check()
@@ -87,7 +88,7 @@ def _predict(command: str, options: PredictOptions) -> None:
         raise UserError(f"{command} takes one --model. `visiontool run` takes several.")
     if any(is_url(name) or is_url(name.partition("=")[2]) for name in names):
         raise UserError("--model takes a file on this machine, not a URL: download it first.")
-    tasks = (_listed([options.tasks or ""]) or list(TASKS)) if command == "run" else [command]
+    tasks = (_listed([options.tasks or ""]) or COMMANDS) if command == "run" else [command]
     predictor = Predictor(
         *tasks,
         models=names if command == "run" else dict(zip(tasks, names, strict=False)),
@@ -96,6 +97,7 @@ def _predict(command: str, options: PredictOptions) -> None:
         classes=_listed(options.classes or []),
         size=options.size,
         tile=options.tile,
+        instances=options.instances,
         device=options.device,
         precision=options.precision,
         batch_size=options.batch_size,

@@ -65,6 +65,9 @@ class PredictOptions:
     tile: Annotated[
         bool, _reporting("--tile", help="Detect small objects in large images, tile by tile.")
     ] = False
+    instances: Annotated[
+        bool, _reporting("--instances", help="Segment into a mask an object, not a mask a class.")
+    ] = False
     format: Annotated[
         Format | None,
         _writing(help="Default: by the suffix of --output; table on a terminal; else jsonl."),

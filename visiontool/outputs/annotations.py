@@ -12,16 +12,15 @@ from PIL import Image
 
 from visiontool.core.masks import paint_class_map
 from visiontool.core.models import Card
-from visiontool.core.records import Finding, Record
+from visiontool.core.records import Record
 from visiontool.datasets import writing
+from visiontool.datasets.findings import shape_of
 from visiontool.datasets.keypoints import flip_order_of
-from visiontool.datasets.samples import Sample, Shape
-from visiontool.datasets.shapes import area_of, box_around
+from visiontool.datasets.samples import Sample
 from visiontool.outputs.draw.colours import colour_of
 from visiontool.outputs.folders import encode_picture
 from visiontool.outputs.writers import NamedRecords
 
-_VISIBLE = 2  # COCO's flag
 _MOST_CLASSES_IN_8_BITS = 254  # 0 is the background, and readers take 255 for "ignore"
 
 
@@ -63,9 +62,9 @@ class Annotations:
         return writing.voc_text(self._sample(record, name), self.card.labels).encode()
 
     def png(self, record: Record, name: str) -> bytes:
-        """Each pixel is its class plus one, and 0 for the background."""
+        """Each pixel is its class plus one, and 0 for the background. The surest mask is on top."""
         sample = self._sample(record, name)
-        masks = ((found.index, found.mask) for found in record[self.key] if found.mask)
+        masks = ((found.index, found.mask) for found in reversed(record[self.key]) if found.mask)
         values = paint_class_map(masks, sample.width, sample.height) + 1
         if len(self.card.labels) > _MOST_CLASSES_IN_8_BITS:
             return encode_picture(Image.fromarray(values.astype(np.uint16)), ".png")
@@ -84,18 +83,5 @@ class Annotations:
 
     def _sample(self, record: Record, name: str) -> Sample:
         assert record.width and record.height
-        shapes = tuple(map(self._shape, record[self.key]))
+        shapes = tuple(shape_of(found, self.card.keypoint_threshold) for found in record[self.key])
         return Sample(Path(name), record.width, record.height, shapes=shapes)
-
-    def _shape(self, found: Finding) -> Shape:
-        box = found.box or box_around(found.mask or [])
-        points = None
-        if found.keypoints:
-            points = np.array(list(found.keypoints.values()), float)
-            seen = points[:, 2] >= self.card.keypoint_threshold
-            points[:, 2] = _VISIBLE
-            points[~seen] = 0
-        area = found.area or area_of(box)
-        return Shape(
-            found.index, box, area, outline=found.mask, keypoints=points, score=found.score
-        )

@@ -62,7 +62,7 @@ class Format:
         from visiontool.outputs.annotations import Annotations
 
         tasks = _HOLDS[self.name]
-        keys = [key for task in tasks for key, card in self._cards.items() if card.task == task]
+        keys = [key for task in tasks for key, card in self._cards.items() if card.command == task]
         if not keys:
             raise UserError(
                 f"The {self.name} format holds the results of {' or '.join(tasks)}. "

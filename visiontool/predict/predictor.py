@@ -20,7 +20,7 @@ from visiontool.predict.items import Item, as_source
 from visiontool.predict.pools import Pool, open_pool
 from visiontool.predict.sources import Sources
 from visiontool.predict.work import Step, Work
-from visiontool.tasks import TASKS
+from visiontool.tasks import COMMANDS
 
 Image = str | os.PathLike[str] | np.ndarray  # a path, a URL, or RGB pixels
 
@@ -44,6 +44,7 @@ class Predictor:
         classes: Iterable[str] = (),
         size: int | None = None,
         tile: bool = False,
+        instances: bool = False,
         device: str = "auto",
         precision: str = "auto",
         batch_size: int | None = None,
@@ -51,7 +52,7 @@ class Predictor:
         single: bool = False,
     ) -> None:
         models = [models] if isinstance(models, str | os.PathLike) else models
-        self.models = choose_models(tasks if tasks or models else TASKS, models)
+        self.models = choose_models(tasks if tasks or models else COMMANDS, models, instances)
         self.cards = {key: model.card for key, model in self.models.items()}
         self.devices = _split_devices(device)
         self.settings = Settings(
