@@ -90,7 +90,7 @@ class ResNet(nn.Module):
         self.stem.padding, self.whole_bytes = (0, 0), True
 
     def blocks(self, stage: str) -> list[Block]:
-        return [block for block in self.stages[stage].children() if isinstance(block, Block)]
+        return [block for block in self.stages[stage].modules() if isinstance(block, Block)]
 
     def quantise(self, outside: Mapping[str, list[Layer]]) -> Tensor:
         """Switch to int8, along with the `outside` layers that read each stage.
