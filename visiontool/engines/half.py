@@ -29,7 +29,8 @@ class Half(nn.Module):
             # A CUDA graph must not refer to autocast's cache, which is freed when the block ends.
             with torch.autocast(pixels.device.type, torch.float16, cache_enabled=False):
                 outputs = self.graph(pixels)
-            watched = [torch.stack(self.peaks, 1), *outputs.values()]
+            peaks = [torch.stack(self.peaks, 1)] if self.peaks else []  # a trunk of other blocks
+            watched = [*peaks, *outputs.values()]
         finally:
             self.peaks.clear()
         flags = [x.isfinite().reshape(len(x), -1).all(1) for x in watched if x.is_floating_point()]
