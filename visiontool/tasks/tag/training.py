@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from visiontool.tasks.targets import label_chances, visible_objects
 
 def cells_of_labels(example: Example) -> np.ndarray:
     """Flags (cells, labels) for where each label may be: in its boxes, or else anywhere."""
-    rows, columns = example.view.height // STRIDE, example.view.width // STRIDE
+    rows, columns = (math.ceil(side / STRIDE) for side in (example.view.height, example.view.width))
     inside = np.zeros((rows, columns, len(example.labelled)), bool)
     if not example.sample.shapes:
         inside[..., list(example.sample.labels)] = True
