@@ -26,7 +26,14 @@ def limit_cores(count: int) -> None:
 
 
 def allowed_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores of this process's affinity, or fewer where a container has a CPU quota."""
+    """The cores of this process's affinity, or fewer where a container has a CPU quota.
+
+    The processes that torchrun starts on one machine divide them.
+    """
+    return max(1, _machine_cores(cgroup) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def _machine_cores(cgroup: Path) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = int(min(cores or 1, _core_limit))
     for names in _QUOTA_FILES:
