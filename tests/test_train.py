@@ -141,7 +141,7 @@ def test_changed_images_get_fresh_features(toys, tmp_path, stop_after_training):
 
     def weights(*options):
         features.content_digest.cache_clear()  # as in a new process
-        features._picture.cache_clear()
+        features.picture_at.cache_clear()
         output = tmp_path / "m.safetensors"
         arguments = "--epochs", 1, "--overwrite", *IMAGENET, *options
         return stop_after_training("classify", kinds, output, *arguments)["classifier.weight"]

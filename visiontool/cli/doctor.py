@@ -8,7 +8,7 @@ from visiontool.cli.options import Device, Precision
 
 _LIBRARIES = ("visiontool", "torch", "torchvision", "openvino", "numpy", "pillow")
 _WHY = {
-    "int8": "OpenVINO with an int8 trunk is the fastest on a CPU, with or without VNNI",
+    "int8": "the fastest on a CPU, with or without VNNI; any backbone but the two below is fp32",
     "fp16": "batched half precision is the fastest on CUDA",
     "fp32": "the full-precision reference, as asked",
 }

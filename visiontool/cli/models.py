@@ -60,12 +60,43 @@ def show(
 
 
 @app.command()
-def pull() -> None:
-    """Download the pretrained backbones, after which no command needs the network."""
+def backbones() -> None:
+    """List the backbones that `train --backbone` takes."""
     from visiontool.nets.backbones import BACKBONES
+    from visiontool.nets.catalogue import CATALOGUE
 
-    for backbone in BACKBONES.values():
-        notice(f"{backbone.repository} is at {backbone.download()}")
+    tasks = {True: "all", False: "classify, tag"}
+    rows = [
+        [name, tasks[bool(shared.projected)], shared.repository, "shared by models, and int8"]
+        for name, shared in BACKBONES.items()
+    ]
+    for name, known in CATALOGUE.items():
+        weights = f"timm/{known.timm}" if known.timm else "none: --scratch"
+        rows.append([name, tasks[known.stages], weights, known.idea])
+    rows.append(["timm/NAME", "by its maps", "timm's default, or NAME.TAG", "any other CNN"])
+    print_rows(rows, ["backbone", "tasks", "pretrained weights", "idea"])
+
+
+@app.command()
+def pull(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[BACKBONE]...", help="Others to train on. Default: the shared two."
+        ),
+    ] = None,
+) -> None:
+    """Download the pretrained backbones, after which no command needs the network."""
+    from visiontool.nets.backbones import BACKBONES, check_name
+
+    for name in names or BACKBONES:
+        check_name(name)
+        if name in BACKBONES:
+            notice(f"{BACKBONES[name].repository} is at {BACKBONES[name].download()}")
+        else:
+            from visiontool.nets.libraries import pretrained_weights
+
+            notice(f"{name} is at {pretrained_weights(name)}")
 
 
 def _text(value: object) -> str:

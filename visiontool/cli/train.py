@@ -1,7 +1,10 @@
 """`visiontool train`."""
 
+import os
 import re
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,10 +16,9 @@ from visiontool.cli.options import (
     Instances,
     Overwrite,
     Sigmas,
-    Size,
     check_instances,
 )
-from visiontool.core.console import notice, printable
+from visiontool.core.console import notice, printable, stderr
 from visiontool.core.errors import UserError
 
 EXAMPLES = """Examples:
@@ -24,6 +26,7 @@ EXAMPLES = """Examples:
 \b
 visiontool train detect my-data --output mine.safetensors
 visiontool train classify photos --output kinds.safetensors --time 2m
+visiontool train classify digits --output lenet.safetensors --backbone lenet --scratch
 """
 
 _TUNING = "Tuning"
@@ -38,6 +41,27 @@ def _seconds(text: str) -> float:
 
 def _tuning(help: str, **limits: float) -> object:
     return Option(help=help, rich_help_panel=_TUNING, show_default=False, **limits)  # type: ignore[call-overload]
+
+
+def _own_device(device: str) -> str:
+    """Under torchrun, each process on a machine has a GPU of its own."""
+    from visiontool.engines import choose_device
+
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return device
+    if device.startswith("cuda:"):
+        raise UserError("Under torchrun, choose GPUs with CUDA_VISIBLE_DEVICES, not --device.")
+    return "cpu" if choose_device(device) == "cpu" else f"cuda:{os.environ['LOCAL_RANK']}"
+
+
+@contextmanager
+def _one_voice() -> Iterator[None]:
+    """Under torchrun, only the first process reports progress. Any may report an error."""
+    stderr.quiet = "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0"
+    try:
+        yield
+    finally:
+        stderr.quiet = False
 
 
 def train(
@@ -64,6 +88,11 @@ def train(
         float | None,
         Option(parser=_seconds, metavar="5m", help="Shorten the schedule to fit in this time."),
     ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(metavar="NAME", help="See `models backbones`. Default: the best shared one."),
+    ] = None,
+    scratch: Annotated[bool, Option("--scratch", help="Start from random weights.")] = False,
     unfreeze: Annotated[bool, Option("--unfreeze", help="Train the backbone too.")] = False,
     resume: Annotated[bool, Option("--resume", help="Go on from the last whole epoch.")] = False,
     overwrite: Overwrite = False,
@@ -74,17 +103,22 @@ def train(
     detector: Annotated[
         str | None, _tuning("What finds the objects for pose or --instances. Default: a new one.")
     ] = None,
-    backbone: Annotated[str | None, _tuning("Default: whichever validates best.")] = None,
+    norm: Annotated[
+        Literal["batch", "group", "layer", "instance", "frn", "none"] | None,
+        _tuning("The normalisation, with --scratch. Default: the backbone's own."),
+    ] = None,
     epochs: Annotated[int | None, _tuning("Default: by the size of the set.", min=1)] = None,
     batch_size: Annotated[int | None, _tuning("Examples a step.", min=1)] = None,
-    rate: Annotated[float | None, _tuning("The head's peak learning rate.", min=1e-9)] = None,
+    rate: Annotated[float | None, _tuning("The peak learning rate.", min=1e-9)] = None,
     views: Annotated[int | None, _tuning("Augmented views to cache an image.", min=1)] = None,
     flip: Annotated[bool, _tuning("Mirror images, unless names tell left from right.")] = True,
     val_fraction: Annotated[
         float, _tuning("The share to hold out. Default: 0.2.", min=0.001, max=0.9)
     ] = 0.2,
     cache_gb: Annotated[float, _tuning("The feature cache's bound. Default: 20.", min=0)] = 20.0,
-    size: Size = None,
+    size: Annotated[
+        int | None, _tuning("The network's longer side, in pixels.", min=8, max=2048)
+    ] = None,
     device: Device = "auto",
     ignore_index: IgnoreIndex = 255,
     sigmas: Sigmas = None,
@@ -106,24 +140,26 @@ def train(
     if unlabelled and not teacher:
         raise UserError("--unlabelled needs a model to label the images: add --teacher.")
     check_instances(task, instances)
-    if size and size < 64:
-        raise UserError("To train, --size must be at least 64.")
+    device = _own_device(device)
     sources = [Source(path, folders[i % len(folders)]) for i, path in enumerate(data)]
     options = Options(
         start, detector, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,
-        time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None,
+        time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None, scratch, norm,
     )  # fmt: skip
+    options.check(task)
     check_output(output, resume, overwrite)
-    val_source = Source(val, val_images) if val else None
-    learned = task_of(task, instances)
-    gathered = gather(learned.name, sources, val_source, val_fraction, seed, ignore_index)
-    if teacher:
-        gathered = teach(learned.name, gathered, teacher, unlabelled, device)
+    learned, val_source = task_of(task, instances), Source(val, val_images) if val else None
+    with _one_voice():
+        gathered = gather(learned.name, sources, val_source, val_fraction, seed, ignore_index)
+        if teacher:
+            gathered = teach(learned.name, gathered, teacher, unlabelled, device)
 
-    from visiontool.train import run  # torch, only once the call is known to be sound
+        from visiontool.train import run  # torch, only once the call is known to be sound
 
-    if overwrite:
-        discard_checkpoints(output)
-    print_scores(run.train(learned, gathered, output, options))
+        if overwrite:
+            discard_checkpoints(output)
+        if not (scores := run.train(learned, gathered, output, options)):
+            return
+    print_scores(scores)
     notice(f"Those figures are on the validation set. Curves and logs: {run_folder(output)}")
     print(printable(f"Use it with: visiontool {task} PHOTOS --model {shlex.quote(str(output))}"))

@@ -45,6 +45,11 @@ class View:
         return cls(centred(region, side, side), _to_stride(size), _to_stride(size), snapped=True)
 
     @classmethod
+    def of_whole(cls, region: Box, size: int) -> Self:
+        """All of a region, stretched to a square of any size."""
+        return cls(region, size, size, snapped=True)
+
+    @classmethod
     def of_object(cls, box: Box, size: int) -> Self:
         """An upright 3:4 crop that holds a box with a margin, undistorted."""
         x1, y1, x2, y2 = box

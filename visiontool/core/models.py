@@ -53,6 +53,9 @@ class Card:
     keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible
     detector: str | None = None  # what finds the objects to crop: a shipped name, or "own"
     maps: dict[str, int] = field(default_factory=dict)  # those that the head reads: their channels
+    whole: bool = False  # it sees each image whole, as a square of exactly its size
+    scratch: bool = False  # its trunk was trained from random weights
+    norm: str | None = None  # the normalisation in that trunk, where it is not the usual one
     calibration: list[float] = field(default_factory=list)  # slope and offset of a score's logit
     training: dict[str, Any] = field(default_factory=dict)
 

@@ -1,6 +1,6 @@
 """What an engine is asked to run, said without torch, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 
 from visiontool.core.files import digest_of
 from visiontool.core.models import Model
-from visiontool.nets.backbones import Backbone
+from visiontool.nets.backbones import BACKBONES, Backbone, Cnn
 
 # From images (height, width, 3) of bytes to each one's named outputs. Thread-safe and blocking.
 Runner = Callable[[Sequence[np.ndarray]], list[dict[str, np.ndarray]]]
@@ -22,7 +22,7 @@ FEATURE_STEPS = 127  # a feature map's bytes run from minus this to this
 class Network:
     """A trunk and the heads on it. Head i's outputs are called "i.NAME"."""
 
-    backbone: Backbone
+    backbone: Backbone | Cnn
     heads: tuple[Model, ...] = ()
     levels: tuple[str, ...] = ()  # feature maps to output too, channels last, for training
 
@@ -34,7 +34,7 @@ class Network:
     @property
     def digest(self) -> str:
         heads = (model.tensor_digest for model in self.heads)
-        return digest_of(_source_digest(), self.backbone.name, *heads, *self.levels)
+        return digest_of(_source_digest(), self.backbone.identity, *heads, *self.levels)
 
 
 class Engine(Protocol):
@@ -43,6 +43,15 @@ class Engine(Protocol):
     workers: int  # how many calling threads keep it busy
 
     def load(self, network: Network) -> Runner: ...
+
+
+def describe(engine: Engine, models: Iterable[Model]) -> str:
+    """Only the shared backbones have an int8 form."""
+    names = {each.card.backbone for model in models for each in (model, model.detector or model)}
+    if not (floats := sorted(names - BACKBONES.keys())):
+        return engine.description
+    note = f"({' and '.join(floats)} in fp32)"
+    return engine.description.replace("int8", f"int8 {note}" if names & BACKBONES.keys() else note)
 
 
 @cache

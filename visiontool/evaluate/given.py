@@ -8,6 +8,7 @@ from visiontool.core.models import Model
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Sample, Shape
 from visiontool.engines import open_engine
+from visiontool.engines.network import describe
 from visiontool.predict.analyzer import DECODED_SIDE, Settings
 from visiontool.predict.passes import Cropper
 from visiontool.tasks.task import Query
@@ -18,7 +19,7 @@ class GivenBoxes:
 
     def __init__(self, model: Model, classes: list[str], settings: Settings) -> None:
         engine = open_engine(settings.device, settings.precision, settings.batch_size)
-        self.workers, self.description = engine.workers, engine.description
+        self.workers, self.description = engine.workers, describe(engine, [model])
         self._cropper, self._card = Cropper(engine, model), replace(model.card, labels=classes)
 
     def __call__(self, sample: Sample, shapes: list[Shape]) -> list[Finding]:

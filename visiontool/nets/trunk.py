@@ -7,17 +7,16 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from visiontool.nets.backbones import FEATURE_LIMIT, POOLED_CHANNELS, Backbone
+from visiontool.nets.backbones import FEATURE_LIMIT, POOLED_CHANNELS, Backbone, Cnn
 from visiontool.nets.decoder import Decoder
+from visiontool.nets.projected import Features, ProjectedTrunk
 from visiontool.nets.quantise import Layer
 from visiontool.nets.resnet import STAGES, ResNet
 from visiontool.nets.state import load_arrays, under
 from visiontool.nets.transformer import WIDTH, Encoder, EncoderLayer
 
-Features = dict[str, Tensor]
 
-
-class Trunk(nn.Module):
+class Trunk(ProjectedTrunk):
     """Computes the feature maps that heads ask for by name.
 
     "c2" to "c5" and "encoder" are projected onto their principal components, which makes them
@@ -55,13 +54,6 @@ class Trunk(nn.Module):
             maps["pooled"] = maps["c5"].mean((2, 3), keepdim=True) * self.pooled_scale
         return {name: maps[name] for name in levels}
 
-    def forward(self, pixels: Tensor, levels: Collection[str]) -> Features:
-        maps = self.unprojected(pixels, levels)
-        for name in levels:
-            if name in self.projections:
-                maps[name] = self.projections[name](maps[name]).clamp(-FEATURE_LIMIT, FEATURE_LIMIT)
-        return maps
-
     @torch.no_grad()
     def quantise(self) -> None:
         outside: dict[str, list[Layer]] = {
@@ -76,9 +68,13 @@ class Trunk(nn.Module):
 
 
 def load_trunk(
-    backbone: Backbone, tuned: Mapping[str, np.ndarray] | None = None, decoding: bool = False
-) -> Trunk:
-    """The pretrained trunk with its shipped calibration, or one that training has changed."""
+    backbone: Backbone | Cnn, tuned: Mapping[str, np.ndarray] | None = None, decoding: bool = False
+) -> ProjectedTrunk:
+    """The pretrained trunk with its shipped calibration, or one that a model holds."""
+    if isinstance(backbone, Cnn):
+        from visiontool.nets.cnn import load_cnn  # timm takes a second to import
+
+        return load_cnn(backbone, tuned).eval().requires_grad_(False)
     trunk = Trunk(backbone, decoding)
     if tuned:
         load_arrays(trunk, tuned)

@@ -14,7 +14,8 @@ from visiontool.core.labels import match_labels, suggestion
 from visiontool.core.models import Model
 from visiontool.core.records import Finding, Results
 from visiontool.engines import open_engine
-from visiontool.nets.backbones import BACKBONES
+from visiontool.engines.network import describe
+from visiontool.nets.backbones import has_backbone
 from visiontool.predict.passes import Cropper, Pass
 from visiontool.tasks import TASKS
 from visiontool.tasks.detect.tiles import merge_tiles, tile_regions
@@ -47,7 +48,7 @@ class Analyzer:
         cv2.setNumThreads(0)  # images are spread over the cores already
         engine = open_engine(settings.device, settings.precision, settings.batch_size, single)
         self.workers, self.precision = engine.workers, engine.precision
-        self.description = engine.description
+        self.description = describe(engine, models.values())
 
         sharing: dict[tuple[object, ...], dict[str, Model]] = defaultdict(dict)
         for model in (model.detector or model for model in models.values()):
@@ -65,9 +66,9 @@ class Analyzer:
         self.side = None if settings.tile else 2 * largest if small else max(DECODED_SIDE, largest)
 
     def _size(self, model: Model) -> int:
-        """Beside other tasks, classify keeps the small size that it was trained at."""
+        """A model of whole images keeps its size, and so does classify beside other tasks."""
         tasks = {model.card.task for model in self.models.values()}
-        kept = model.card.task == "classify" and len(tasks) > 1
+        kept = model.card.whole or (model.card.task == "classify" and len(tasks) > 1)
         return model.card.size if kept else self.settings.size or model.card.size
 
     def analyze(self, picture: Picture) -> Results:
@@ -143,8 +144,8 @@ def _check(settings: Settings, models: list[Model]) -> None:
         if value is not None and value < 1:
             raise UserError(f"{option} must be at least 1.")
     for model in models:
-        backbone = BACKBONES.get(model.card.backbone)
-        if not backbone or backbone.revision != model.card.revision or model.card.task not in TASKS:
+        cards = model.card, (model.detector or model).card
+        if not all(map(has_backbone, cards)) or model.card.task not in TASKS:
             raise UserError(f"{model.name} needs a task or backbone that this version lacks.")
     labels = list(dict.fromkeys(label for model in models for label in model.card.labels))
     for name, index in zip(settings.classes, match_labels(settings.classes, labels), strict=True):

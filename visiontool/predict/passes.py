@@ -8,7 +8,7 @@ from visiontool.core.images import Picture
 from visiontool.core.models import Model
 from visiontool.core.records import Box, Finding
 from visiontool.engines.network import Engine, Network
-from visiontool.nets.backbones import BACKBONES
+from visiontool.nets.backbones import backbone_of
 from visiontool.tasks import TASKS
 from visiontool.tasks.task import Outputs, Query
 
@@ -18,8 +18,8 @@ class Pass:
 
     def __init__(self, engine: Engine, models: list[Model], size: int) -> None:
         self.models, self.size = models, size
-        self.frame = TASKS[models[0].card.task].frame
-        self.runner = engine.load(Network(BACKBONES[models[0].card.backbone], tuple(models)))
+        self.frame = TASKS[models[0].card.task].seen_by(models[0].card).frame
+        self.runner = engine.load(Network(backbone_of(models[0].card), tuple(models)))
 
     def __call__(
         self, picture: Picture, regions: list[Box]

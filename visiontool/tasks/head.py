@@ -11,7 +11,7 @@ from visiontool.core.geometry import View
 from visiontool.core.models import Card
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Dataset, Sample, Shape
-from visiontool.nets.backbones import DETR, Backbone
+from visiontool.nets.backbones import DETR, IMAGENET, Backbone
 from visiontool.nets.quantise import Layer
 from visiontool.nets.trunk import Features
 from visiontool.tasks.scoring import Scores
@@ -64,6 +64,11 @@ class Recipe:
     turn: float = 0.0  # the largest rotation, in radians
     thresholds: Callable[[Dataset, Predictions, Scores], dict[str, Any]] = best_f1_threshold
     repeats: Callable[[Sequence[Sample]], list[int]] = lambda samples: [1] * len(samples)
+
+    @property
+    def pools(self) -> bool:
+        """Whether one vector an image is enough for the task."""
+        return IMAGENET in self.sizes
 
 
 DENSE = {DETR: 640}

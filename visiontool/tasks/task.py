@@ -1,7 +1,7 @@
 """What a task must provide. This half needs no torch; `head.py` has the other."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -56,6 +56,10 @@ class Task:
     @property
     def on_objects(self) -> bool:
         return self.is_subject is not None
+
+    def seen_by(self, card: Card) -> "Task":
+        """The task with that model's way of framing an image."""
+        return replace(self, frame=View.of_whole) if card.whole else self
 
     # These are imported on demand, since a warm prediction needs none of them.
 

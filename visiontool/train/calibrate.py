@@ -6,13 +6,13 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from visiontool.nets.projected import ProjectedTrunk
 from visiontool.nets.quantise import Quantiser
 from visiontool.nets.transformer import tokens
-from visiontool.nets.trunk import Trunk
 
 
 @torch.no_grad()
-def measure_ranges(trunk: Trunk, photos: Sequence[Tensor]) -> None:
+def measure_ranges(trunk: ProjectedTrunk, photos: Sequence[Tensor]) -> None:
     """Set each quantiser's peak and mean from batches of one photo."""
     seen: dict[Quantiser, list[Tensor]] = {
         place: [] for place in trunk.modules() if isinstance(place, Quantiser)
@@ -33,7 +33,9 @@ def measure_ranges(trunk: Trunk, photos: Sequence[Tensor]) -> None:
 
 
 @torch.no_grad()
-def fit_projections(trunk: Trunk, photos: Sequence[Tensor], cells_a_photo: int = 300) -> None:
+def fit_projections(
+    trunk: ProjectedTrunk, photos: Sequence[Tensor], cells_a_photo: int = 300
+) -> None:
     """Project each map onto its first principal components, scaled to unit variance."""
     seen: dict[str, list[Tensor]] = {name: [] for name in trunk.projections}
     for pixels in photos if seen else ():
@@ -44,6 +46,6 @@ def fit_projections(trunk: Trunk, photos: Sequence[Tensor], cells_a_photo: int =
         assert isinstance(layer, nn.Conv2d)
         cells = torch.cat(seen[name])
         variances, axes = (x.flip(-1) for x in torch.linalg.eigh(cells.T.cov().double()))
-        floor = 0.02 * variances.mean()  # keeps the faintest components from being mostly noise
+        floor = 0.02 * variances.mean() + 1e-12  # keeps the faintest components from being noise
         weight = (axes / (variances + floor).sqrt()).T[: layer.out_channels].float()
         layer.load_state_dict({"weight": weight[..., None, None], "bias": -weight @ cells.mean(0)})

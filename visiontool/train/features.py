@@ -22,10 +22,11 @@ from visiontool.core.files import atomic, bytes_in, cache_dir, digest_of, trim
 from visiontool.core.images import Picture, read_picture
 from visiontool.core.parallel import ordered_map
 from visiontool.engines.network import FEATURE_STEPS, Engine, Network, Runner
-from visiontool.nets.backbones import FEATURE_LIMIT, STRIDES, Backbone
-from visiontool.nets.trunk import Features, Trunk
+from visiontool.nets.backbones import FEATURE_LIMIT, STRIDES, Backbone, Cnn
+from visiontool.nets.projected import Features, ProjectedTrunk
 from visiontool.predict.analyzer import DECODED_SIDE
 from visiontool.tasks.head import Example
+from visiontool.train import team
 from visiontool.train.data import content_digest
 from visiontool.train.examples import render
 
@@ -39,14 +40,14 @@ class FeatureSource(Protocol):
     def prepare(self, examples: list[Example], deadline: float = math.inf) -> list[Example]:
         """Do ahead of an epoch what is quicker in bulk. Returns the examples that are ready."""
 
-    def load(self, examples: Sequence[Example]) -> Loaded:
-        """The part of a batch's work that can be done in another thread."""
+    def load(self, examples: Sequence[Example], epoch: int) -> Loaded:
+        """The part of a batch's work that can be done in another thread. Validation is epoch 0."""
 
     def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features: ...
 
 
 @lru_cache(maxsize=4)  # an image's views come one after another
-def _picture(path: Path, side: int) -> Picture:
+def picture_at(path: Path, side: int) -> Picture:
     try:
         return read_picture(path, side)
     except ImageError as error:
@@ -55,7 +56,7 @@ def _picture(path: Path, side: int) -> Picture:
 
 def pixels_of(example: Example) -> np.ndarray:
     side = max(DECODED_SIDE, example.view.width, example.view.height)
-    return render(example, _picture(example.sample.path, side))
+    return render(example, picture_at(example.sample.path, side))
 
 
 class CachedFeatures:
@@ -66,7 +67,7 @@ class CachedFeatures:
     """
 
     def __init__(
-        self, engine: Engine, backbone: Backbone, levels: tuple[str, ...], limit_gb: float
+        self, engine: Engine, backbone: Backbone | Cnn, levels: tuple[str, ...], limit_gb: float
     ) -> None:
         self.engine, self.network = engine, Network(backbone, levels=levels)
         self.folder = cache_dir() / "features"
@@ -75,9 +76,7 @@ class CachedFeatures:
         self.limit = int(min(limit_gb * 1e9, 0.8 * (shutil.disk_usage(self.folder).free + held)))
         self.room, self.warned = self.limit, False
         self.kept: set[str] = set()
-        self.trunk = digest_of(
-            backbone.calibration.read_bytes(), engine.precision, version("visiontool")
-        )
+        self.trunk = digest_of(backbone.identity, engine.precision, version("visiontool"))
         self.loading = Lock()
 
     @cached_property
@@ -101,22 +100,24 @@ class CachedFeatures:
         return {level: self.folder / f"{key}.{level}.npy" for level in self.network.levels}
 
     def prepare(self, examples: list[Example], deadline: float = math.inf) -> list[Example]:
-        missing = [example for example in examples if not self._claim(example)]
+        claims = team.share([(example, self._claim(example)) for example in examples])
+        missing = [example for example, is_there in claims if not is_there]
         if self.room < 0 and not self.warned:
             notice("The feature cache is full, which slows training: --cache-gb raises its bound.")
             self.warned = True
         # By content, so that a share cut short by the deadline is a fair one.
         missing.sort(key=lambda example: content_digest(example.sample.path))
-        if missing and (time.monotonic() < deadline or len(missing) == len(examples)):
-            trim(self.folder, self.limit - sum(map(self.bytes_of, missing)))
+        if missing and (time.monotonic() < deadline or len(missing) == len(claims)):
+            trim(self.folder, self.limit - team.size() * sum(map(self.bytes_of, missing)))
             _ = self.runner  # loaded here, and not behind the progress bar
             work = ordered_map(self._compute, missing, self.engine.workers)
             for done, _ in enumerate(track(work, "Computing features", len(missing)), 1):
                 if time.monotonic() > deadline and done >= FEWEST_EXAMPLES:
                     break
             missing = missing[done:]
-        left_out = set(map(id, missing))
-        return [example for example in examples if id(example) not in left_out]
+        places = {id(example): place for place, example in enumerate(examples)}
+        left_out = set().union(*team.gathered({places[id(example)] for example in missing}))
+        return [example for place, example in enumerate(examples) if place not in left_out]
 
     def _claim(self, example: Example) -> bool:
         """Give an example room if there is any. False if its files are still to be written."""
@@ -147,7 +148,7 @@ class CachedFeatures:
             return {level: np.load(path) for level, path in self._files(example).items()}
         return self._compute(example)
 
-    def load(self, examples: Sequence[Example]) -> Loaded:
+    def load(self, examples: Sequence[Example], epoch: int) -> Loaded:
         workers = self.engine.workers if self.room < 0 else 1
         each = list(ordered_map(self._read, examples, workers))
         return {name: torch.from_numpy(np.stack([x[name] for x in each])) for name in each[0]}
@@ -163,13 +164,13 @@ class CachedFeatures:
 class LiveFeatures:
     """Runs the trunk in every step, with gradients."""
 
-    def __init__(self, trunk: Trunk, levels: tuple[str, ...]) -> None:
+    def __init__(self, trunk: ProjectedTrunk, levels: tuple[str, ...]) -> None:
         self.trunk, self.levels = trunk, levels
 
     def prepare(self, examples: list[Example], deadline: float = math.inf) -> list[Example]:
         return examples
 
-    def load(self, examples: Sequence[Example]) -> Loaded:
+    def load(self, examples: Sequence[Example], epoch: int) -> Loaded:
         return {"pixels": torch.from_numpy(np.stack([pixels_of(e) for e in examples]))}
 
     def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features:

@@ -1,7 +1,7 @@
 """Setting up one head's training from the data and the options, and packing its result."""
 
 import math
-import statistics
+import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -13,22 +13,19 @@ from visiontool.core.errors import UserError
 from visiontool.core.files import digest_of
 from visiontool.core.models import Card
 from visiontool.engines import open_engine
-from visiontool.nets.backbones import FROZEN_MAPS, Backbone
-from visiontool.nets.decoder import known_classes
-from visiontool.nets.trunk import Trunk, load_trunk
+from visiontool.nets.backbones import BACKBONES, Cnn, backbone_of
+from visiontool.nets.cnn import CnnTrunk
 from visiontool.tasks.head import Example
 from visiontool.tasks.task import Task
-from visiontool.train.calibrate import measure_ranges
+from visiontool.train import team
+from visiontool.train.calibrate import fit_projections, measure_ranges
 from visiontool.train.data import TrainingData, content_digest
-from visiontool.train.examples import Viewer, can_flip, useful_size
-from visiontool.train.features import (
-    CachedFeatures,
-    FeatureSource,
-    LiveFeatures,
-    pixels_of,
-)
+from visiontool.train.design import Design, design
+from visiontool.train.examples import Viewer, can_flip
+from visiontool.train.features import CachedFeatures, FeatureSource, LiveFeatures, pixels_of
 from visiontool.train.journal import Journal
 from visiontool.train.loop import Schedule, Trainer
+from visiontool.train.memory import HeldImages, fits_in_memory
 from visiontool.train.options import Options
 from visiontool.train.start import new_head, starting_model
 
@@ -45,99 +42,101 @@ class Fitted:
 
 def fit_head(
     task: Task,
-    backbone: Backbone,
+    backbone: str,
     data: TrainingData,
     options: Options,
     seconds: float | None,
     folder: Path,
 ) -> Fitted:
     """`seconds` is this head's share of the time, and `folder` takes its journal."""
-    recipe, dataset = task.recipe, data.train
-    side = statistics.median(max(sample.width, sample.height) for sample in dataset.samples)
-    size = options.size or useful_size(recipe.sizes[backbone], side)
-    card = Card(task.name, dataset.classes, backbone.name, backbone.revision, size, 0.0)
-    card = replace(card, maps=_maps(task, backbone, dataset.classes, options.unfreeze))
-    if task.name == "pose":
-        card = replace(card, keypoints=dataset.keypoints, skeleton=dataset.skeleton)
-    viewer = Viewer(task, data, size, options.flip and can_flip(task, dataset), options.seed)
+    began, dataset = time.monotonic(), data.train
+    plan = design(task, backbone, dataset, options)
+    card, recipe, trunk = plan.card, plan.recipe, plan.trunk
+    flip = options.flip and can_flip(task, dataset)
+    viewer = Viewer(task.seen_by(card), data, card.size, flip, options.seed)
     examples, start = viewer.training(0), starting_model(task.name, options.start)
     if not examples:
         raise UserError(f"No labelled object is left in {dataset.name} to train on.")
+    notice(
+        f"Training {task.name} on {backbone} at size {card.size}: {len(dataset.samples):,} images, "
+        f"{len(card.labels):,} classes, {len(data.val.samples):,} images to validate on."
+    )
 
     torch.manual_seed(options.seed)
     head = new_head(card, start)
     head.adapt(examples)
+    journal = Journal(folder, f"{task.name}-{backbone.replace('/', '-')}")
+    if backbone not in BACKBONES:
+        _adapt(plan, examples)
     epochs = options.epochs or int(
         np.clip(recipe.presentations // len(examples), EPOCHS[0], EPOCHS[-1])
     )
-    source: FeatureSource
-    if options.unfreeze:
-        trunk = _unfrozen(backbone)
-        source, views = LiveFeatures(trunk, head.levels), epochs
-    else:
-        trunk = None
-        source = CachedFeatures(
-            open_engine(options.device), backbone, head.levels, options.cache_gb
-        )
-        fitting = source.limit // sum(map(source.bytes_of, examples + viewer.validation()))
-        views = options.views or max(1, min(recipe.views, fitting, epochs))
+    source, views = _source(plan, viewer, examples, epochs, options, journal)
     batch_size, rate = options.batch_size or recipe.batch_size, options.rate or recipe.rate
+    seconds = seconds and max(seconds - (time.monotonic() - began), seconds / 2)
     schedule = Schedule(epochs, batch_size, rate, views, seconds)
 
-    notice(
-        f"Training {task.name} on {backbone.name} at size {size}: {len(dataset.samples):,} images, "
-        f"{len(card.labels):,} classes, {len(data.val.samples):,} images to validate on."
-    )
-    device = torch.device(options.device)
-    trainer = Trainer(card, head, trunk, source, viewer, schedule, device, options.sigmas)
-    journal = Journal(folder, f"{task.name}-{backbone.name}")
+    device, learning = torch.device(options.device), trunk if options.trunk_learns else None
+    trainer = Trainer(card, head, learning, source, viewer, schedule, device, options.sigmas)
     try:
         progress = trainer.fit(journal, _fingerprint(data, options))
     except torch.OutOfMemoryError as error:
         raise UserError(
             f"{device} is out of memory: try a --batch-size under {batch_size}."
         ) from error
-    trainer.model.cpu()
-    if trunk:
-        _calibrate(trunk, examples)
+    model = torch.nn.ModuleDict({"head": head} | ({"trunk": trunk} if trunk else {})).cpu()
+    if trunk and backbone in BACKBONES:
+        measure_ranges(trunk, _some_photos(examples))  # for int8, now that the trunk has changed
     training = (
         asdict(replace(schedule, seconds=round(progress.seconds)))
         | data.facts
         | {
             "images": len(dataset.samples),
             "validation_images": len(data.val.samples),
-            "start": Path(start.name).name
-            if start and start.card.backbone == backbone.name
-            else None,
+            "start": Path(start.name).name if start and start.card.backbone == backbone else None,
             "best_epoch": progress.best_epoch,
+            "parameters": sum(weight.numel() for weight in model.parameters()),
             "seed": options.seed,
         }
     )
-    card = replace(card, tuned_trunk=options.unfreeze, training=training)
-    tensors = {name: _compact(x) for name, x in trainer.model.state_dict().items()}
-    return Fitted(card, tensors, progress.best_figure)
+    tensors = {name: _compact(x) for name, x in model.state_dict().items()}
+    return Fitted(replace(card, training=training), tensors, progress.best_figure)
 
 
-def _maps(task: Task, backbone: Backbone, classes: list[str], unfreeze: bool) -> dict[str, int]:
-    unfit = set(FROZEN_MAPS) if unfreeze else set()
-    if all(at is None for at in known_classes(classes)):
-        unfit.add("objects")  # the decoder has nothing to say of them
-    levels = [level for level in task.recipe.levels if level in backbone.maps.keys() - unfit]
-    return {level: backbone.maps[level] for level in levels or ["pooled"]}
+def _source(
+    plan: Design,
+    viewer: Viewer,
+    examples: list[Example],
+    epochs: int,
+    options: Options,
+    journal: Journal,
+) -> tuple[FeatureSource, int]:
+    """Where the head's input comes from, and how many views of each subject the epochs go round."""
+    levels = tuple(plan.card.maps)
+    if plan.trunk and options.trunk_learns:
+        if plan.card.whole and fits_in_memory(viewer):
+            return HeldImages(plan.trunk, viewer, torch.device(options.device)), 1
+        return LiveFeatures(plan.trunk, levels), epochs
+    backbone = backbone_of(plan.card)
+    if plan.trunk and isinstance(backbone, Cnn):
+        backbone = replace(backbone, state=journal.keep_trunk(plan.trunk))
+    source = CachedFeatures(open_engine(options.device), backbone, levels, options.cache_gb)
+    fitting = source.limit // sum(map(source.bytes_of, examples + viewer.validation()))
+    return source, team.agreed(options.views or max(1, min(plan.recipe.views, fitting, epochs)))
 
 
-def _unfrozen(backbone: Backbone) -> Trunk:
-    """The first stage stays as it is: it is the dearest to train, and has the least to learn."""
-    trunk = load_trunk(backbone)
-    for name, weight in trunk.named_parameters():
-        weight.requires_grad = not name.startswith(("resnet.stem", "resnet.stages.c2", "proj"))
-    return trunk
+def _adapt(plan: Design, examples: list[Example]) -> None:
+    """Set the layers of a new trunk that are measured on the user's images, and not learned."""
+    assert isinstance(plan.trunk, CnnTrunk)
+    if plan.card.scratch:
+        plan.trunk.fit_whitening(_some_photos(examples))
+    elif plan.trunk.projections:
+        fit_projections(plan.trunk, _some_photos(examples))
 
 
-def _calibrate(trunk: Trunk, examples: list[Example]) -> None:
-    """Set the int8 ranges to what the tuned trunk makes of the user's images."""
+def _some_photos(examples: list[Example]) -> list[torch.Tensor]:
     chosen = examples[:: math.ceil(len(examples) / CALIBRATION_VIEWS)]
-    measure_ranges(trunk, [torch.tensor(pixels_of(example))[None] for example in chosen])
+    return [torch.tensor(pixels_of(example))[None] for example in chosen]
 
 
 def _compact(tensor: torch.Tensor) -> np.ndarray:

@@ -13,8 +13,9 @@ from torch.optim import Optimizer
 
 from visiontool.core.errors import UserError
 from visiontool.core.files import atomic
-from visiontool.nets.trunk import under
+from visiontool.nets.state import under
 from visiontool.outputs.pages.chart import line_chart
+from visiontool.train import team
 
 
 @dataclass
@@ -35,6 +36,19 @@ class Journal:
     def __init__(self, folder: Path, name: str) -> None:
         self.checkpoint = folder / f"{name}.checkpoint.safetensors"
         self.log, self.curves = folder / f"{name}.metrics.jsonl", folder / f"{name}.curves.svg"
+        self.trunk = folder / f"{name}.trunk.safetensors"
+
+    def keep_trunk(self, trunk: nn.Module) -> Path:
+        """File a frozen trunk, or take up the one that the checkpoint's head has learned from.
+
+        Its projections could come out with other signs on another processor.
+        """
+        if team.agreed(not (self.checkpoint.exists() and self.trunk.exists())):
+            content = team.agreed(save({k: x.contiguous() for k, x in trunk.state_dict().items()}))
+            with atomic(self.trunk) as scratch:
+                scratch.write_bytes(content)
+        trunk.load_state_dict(load_file(self.trunk))
+        return self.trunk
 
     def save(
         self,

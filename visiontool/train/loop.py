@@ -4,8 +4,10 @@ import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from statistics import fmean
 
 import torch
 from torch import nn
@@ -16,14 +18,15 @@ from visiontool.core.models import Card
 from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Finding
 from visiontool.engines.torch_setup import training_dtype
-from visiontool.nets.trunk import Features, Trunk
-from visiontool.tasks.head import Example, Head
+from visiontool.nets.projected import ProjectedTrunk
+from visiontool.tasks.head import Example, Head, Losses
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.task import Query
+from visiontool.train import team
 from visiontool.train.examples import Viewer, batches
-from visiontool.train.features import FeatureSource
+from visiontool.train.features import FeatureSource, Loaded
 from visiontool.train.journal import Journal, Progress
-from visiontool.train.optimiser import optimisers
+from visiontool.train.optimiser import optimisers, scratch_optimisers
 
 WARM_UP = 0.03  # of the schedule; the rate then holds, and falls to nothing over the last
 COOL_DOWN = 0.7
@@ -41,11 +44,18 @@ class Schedule:
     seconds: float | None
 
 
+class Learner(nn.ModuleDict):
+    """All that learns. Losses are computed through it, since DDP watches only `forward`."""
+
+    def forward(self, losses: Callable[[], Losses]) -> Losses:
+        return losses()
+
+
 @dataclass
 class Trainer:
     card: Card
     head: Head
-    trunk: Trunk | None  # where it learns too
+    trunk: ProjectedTrunk | None  # where it learns too
     source: FeatureSource
     viewer: Viewer
     schedule: Schedule
@@ -54,19 +64,28 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.task, self.dtype = self.viewer.task, training_dtype(self.device)
-        self.model = nn.ModuleDict(
-            {"head": self.head} | ({"trunk": self.trunk} if self.trunk else {})
-        )
+        self.model = Learner({"head": self.head} | ({"trunk": self.trunk} if self.trunk else {}))
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.steppers = optimisers(self.head, self.trunk, self.schedule.rate, self.dtype)
+        self.averaging = team.averaging(self.model)
+        rate, scratch = self.schedule.rate, self.card.scratch
+        self.steppers = optimisers(self.head, None if scratch else self.trunk, rate, self.dtype)
+        if self.trunk and scratch:
+            batch_size = self.schedule.batch_size
+            self.steppers += scratch_optimisers(self.trunk, rate, batch_size, self.dtype)
         self.rates = [group["lr"] for group in self._groups()]
 
     def _groups(self) -> list[dict]:
         return [group for optimiser in self.steppers for group in optimiser.param_groups]
 
     def fit(self, journal: Journal, fingerprint: str) -> Progress:
-        """Train to the end of the schedule, and leave the model at its best epoch."""
+        """Train to the end of the schedule, and leave the leader's model at its best epoch.
+
+        From scratch that is the last: a few hundred images could favour another only by chance.
+        """
         progress, best = journal.restore(fingerprint, self.model, self.steppers)
+        if len(set(team.gathered((fingerprint, progress.done)))) > 1:
+            raise UserError("Every process must see the same data, options and --output folder.")
+        viewed = lru_cache(1)(self.viewer.training)
         schedule, now = self.schedule, time.monotonic()
         started, budget = now - progress.seconds, schedule.seconds or math.inf
         validation = self.source.prepare(self.viewer.validation())
@@ -76,25 +95,29 @@ class Trainer:
         examples: list[Example] = []
         while progress.done < 1:
             epoch = len(progress.epochs) + 1
-            fresh = self.viewer.training((epoch - 1) % schedule.views)
-            fresh = self.source.prepare(fresh, features_deadline)
+            fresh = self.source.prepare(viewed((epoch - 1) % schedule.views), features_deadline)
             if not examples:
                 deadline = max(deadline, time.monotonic() + STEP_SHARE * budget)
             examples = max(fresh, examples, key=len)  # out of time, the last views serve again
             row: dict = {"epoch": epoch, "losses": self._epoch(epoch, examples, progress, deadline)}
+            progress.epochs.append(row)
+            if not team.leads():
+                continue
             summary = ", ".join(f"{name} {value:.3f}" for name, value in row["losses"].items())
             if progress.done >= 1 or epoch % math.ceil(schedule.epochs / VALIDATIONS) == 0:
                 scores = self._validate(validation)
                 row["validation"], figure = scores.figures, scores.figures[scores.headline]
                 summary += f"; {scores.headline} {100 * figure:.1f}"
-                if figure >= progress.best_figure:
+                if self.card.scratch:
+                    progress.best_figure, progress.best_epoch = figure, epoch
+                elif figure >= progress.best_figure:
                     progress.best_figure, progress.best_epoch = figure, epoch
                     best = {name: x.clone() for name, x in self.model.state_dict().items()}
             row["seconds"] = progress.seconds = round(time.monotonic() - started, 1)
-            progress.epochs.append(row)
             journal.save(progress, self.model, best, self.steppers)
             notice(f"Epoch {epoch}/{schedule.epochs}, {progress.seconds:.0f} s: {summary}")
-        self.model.load_state_dict(best)
+        if best:
+            self.model.load_state_dict(best)
         return progress
 
     def _epoch(
@@ -103,18 +126,22 @@ class Trainer:
         """Returns each loss's mean."""
         # Seeding each epoch afresh makes a resumed run the same as an unbroken one.
         chance = random.Random(f"{self.viewer.seed}/{epoch}")
-        torch.manual_seed(chance.getrandbits(32))
+        torch.manual_seed(chance.getrandbits(32) + team.rank())
         planned = list(batches(examples, self.schedule.batch_size, chance))
         totals: dict[str, float] = defaultdict(float)
         half_step = 0.5 / (len(planned) * self.schedule.epochs)
+        self.model.train(self.card.scratch)  # a pretrained trunk keeps its batch norms' statistics
         self.head.train()
+        # A process that a small batch leaves without a share runs an example that does not count.
+        shares = [team.share(batch) or batch[:1] for batch in planned]
         with progress_bar() as bar:
             line, before = bar.add_task(f"Epoch {epoch}", total=len(examples)), time.monotonic()
-            for step, (batch, features) in enumerate(self._with_features(planned), 1):
+            for step, (own, loaded) in enumerate(self._loaded(shares, epoch), 1):
+                batch = planned[step - 1]
                 pace = min(
                     (progress.done + half_step) / WARM_UP, 1, (1 - progress.done) / COOL_DOWN
                 )
-                for name, value in self._step(batch, features, pace).items():
+                for name, value in self._step(batch, own, loaded, pace).items():
                     totals[name] += value
                 shown = ", ".join(f"{name} {total / step:.2f}" for name, total in totals.items())
                 bar.update(line, advance=len(batch), description=f"Epoch {epoch}: {shown}")
@@ -124,13 +151,25 @@ class Trainer:
                 by_clock = 1 - (1 - progress.done) * (1 - spent)
                 by_steps = (epoch - 1 + step / len(planned)) / self.schedule.epochs
                 progress.done, before = max(by_steps, by_clock), now
+                if self.schedule.seconds:
+                    progress.done = team.agreed(progress.done)
                 if progress.done >= 1:
                     break
-        return {name: round(total / step, 5) for name, total in totals.items()}
+        everyone = team.gathered(totals)
+        return {name: round(fmean(own[name] for own in everyone) / step, 5) for name in [*totals]}
 
-    def _step(self, batch: list[Example], features: Features, pace: float) -> dict[str, float]:
+    def _step(
+        self, batch: list[Example], own: list[Example], loaded: Loaded, pace: float
+    ) -> dict[str, float]:
+        """`own` is this process's share of the batch."""
+        weight = team.size() * len(team.share(batch)) / len(batch)
         with self._autocast():
-            losses = self.task.recipe.loss(self.head, features, batch)
+            losses = self.averaging(
+                lambda: self.task.recipe.loss(
+                    self.head, self.source.finish(loaded, self.dtype), own
+                )
+            )
+        losses = {name: weight * loss for name, loss in losses.items()}
         total = torch.stack(list(losses.values())).sum()
         total.backward()
         if not (total + nn.utils.clip_grad_norm_(self.model.parameters(), 10)).isfinite():
@@ -149,10 +188,11 @@ class Trainer:
 
     @torch.no_grad()
     def _validate(self, examples: list[Example]) -> Scores:
-        self.head.eval()
+        self.model.eval()
         found: dict[int, list[Finding]] = defaultdict(list)
-        for batch, features in self._with_features(batches(examples, self.schedule.batch_size)):
+        for batch, loaded in self._loaded(batches(examples, self.schedule.batch_size), 0):
             with self._autocast():
+                features = self.source.finish(loaded, self.dtype)
                 outputs = {name: x.cpu().numpy() for name, x in self.head(features).items()}
             for i, example in enumerate(batch):
                 own = {name: x[i] for name, x in outputs.items()}
@@ -167,15 +207,13 @@ class Trainer:
         size, top = (sample.width, sample.height), self.task.default_top
         return Query(self.card, example.view, *size, threshold, top=top, subject=subject)
 
-    def _with_features(
-        self, planned: Iterable[list[Example]]
-    ) -> Iterator[tuple[list[Example], Features]]:
+    def _loaded(
+        self, planned: Iterable[list[Example]], epoch: int
+    ) -> Iterator[tuple[list[Example], Loaded]]:
         workers = 4 if self.device.type == "cuda" else 1
-        for batch, loaded in ordered_map(lambda b: (b, self.source.load(b)), planned, workers):
-            with self._autocast():
-                on_device = {name: x.to(self.device) for name, x in loaded.items()}
-                features = self.source.finish(on_device, self.dtype)
-            yield batch, features
+        work = ordered_map(lambda batch: (batch, self.source.load(batch, epoch)), planned, workers)
+        for batch, loaded in work:
+            yield batch, {name: x.to(self.device) for name, x in loaded.items()}
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32)

@@ -1,5 +1,6 @@
-"""Muon for a head's hidden weights, AdamW for the rest."""
+"""Muon for hidden weights, AdamW for the rest."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
@@ -10,6 +11,10 @@ from visiontool.tasks.head import Head
 
 WEIGHT_DECAY = 0.05
 TRUNK_RATE = 1e-3  # as a share of each tensor's size, since folded batch norms scale them unevenly
+# From scratch:
+TURN = 25.0  # a convolution's step as a share of its size, for each unit of rate, at a batch of 256
+SHIFT = 0.3  # the rate of a norm's bias, as a share of that
+WIDE = 128  # inputs: a layer with more gets a lower rate, as AdamW moves all their weights alike
 
 
 class Muon(Optimizer):
@@ -17,6 +22,8 @@ class Muon(Optimizer):
 
     torch's own takes no convolutions and works in bfloat16, which most CPUs only emulate.
     """
+
+    momentum = 0.92
 
     def __init__(self, parameters: Iterable[Tensor], rate: float, dtype: torch.dtype) -> None:
         super().__init__([{"params": parameters}], {"lr": rate})
@@ -27,11 +34,28 @@ class Muon(Optimizer):
         [group] = self.param_groups
         for weight in group["params"]:
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            momentum.lerp_(weight.grad, 0.08)
-            update = _orthogonalise(weight.grad.lerp(momentum, 0.92).flatten(1).to(self.dtype))
-            adam_like = 0.2 * max(update.shape) ** 0.5  # lets both optimisers share one rate
-            weight.mul_(1 - group["lr"] * WEIGHT_DECAY)
-            weight.add_(update.reshape(weight.shape), alpha=-group["lr"] * adam_like)
+            momentum.lerp_(weight.grad, 1 - self.momentum)
+            ahead = weight.grad.lerp(momentum, self.momentum)
+            self._move(weight, _orthogonalise(ahead.flatten(1).to(self.dtype)), group["lr"])
+
+    def _move(self, weight: Tensor, update: Tensor, rate: float) -> None:
+        adam_like = 0.2 * max(update.shape) ** 0.5  # lets both optimisers share one rate
+        weight.mul_(1 - rate * WEIGHT_DECAY)
+        weight.add_(update.reshape(weight.shape), alpha=-rate * adam_like)
+
+
+class TurningMuon(Muon):
+    """Turns each weight and keeps its size, which a norm after it would undo anyway.
+
+    The rate is then an angle, and means the same in every layer from the first step to the last.
+    """
+
+    momentum = 0.6
+
+    def _move(self, weight: Tensor, update: Tensor, rate: float) -> None:
+        size, update = weight.norm(), update.float().reshape(weight.shape)
+        weight.sub_(update * (rate * size / (update.norm() + 1e-12)))
+        weight.mul_(size / weight.norm())
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
@@ -60,3 +84,27 @@ def optimisers(
             size = float(weight.detach().square().mean().sqrt())
             groups.append({"params": [weight], "lr": TRUNK_RATE * size})
     return [AdamW(groups, rate, (0.9, 0.98), weight_decay=0), Muon(hidden, rate, dtype)]
+
+
+def scratch_optimisers(
+    trunk: nn.Module, rate: float, batch_size: int, dtype: torch.dtype
+) -> list[Optimizer]:
+    """For a trunk that starts at random. A norm follows each convolution that has no bias."""
+    turn = TURN * rate * (batch_size / 256) ** 0.5
+    convolutions = [x for x in trunk.modules() if isinstance(x, nn.Conv2d) and x.bias is None]
+    turning = dict.fromkeys(x.weight for x in convolutions if x.weight.any())
+    by_setting = defaultdict(list)
+    for layer in trunk.modules():
+        for name, values in layer.named_parameters(recurse=False):
+            if values.ndim > 1:
+                setting = rate * min(1, WIDE / values[0].numel()) ** 0.5, WEIGHT_DECAY
+            elif turning and name == "bias" and not isinstance(layer, nn.Conv2d | nn.Linear):
+                setting = SHIFT * turn, 0
+            else:
+                setting = rate, 0
+            if values.requires_grad and values not in turning:
+                by_setting[setting].append(values)
+    groups = [
+        {"params": x, "lr": lr, "weight_decay": decay} for (lr, decay), x in by_setting.items()
+    ]
+    return [AdamW(groups or [{"params": []}], rate, (0.9, 0.98)), TurningMuon(turning, turn, dtype)]

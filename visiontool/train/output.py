@@ -34,5 +34,5 @@ def check_output(output: Path, resume: bool, overwrite: bool) -> None:
 
 
 def discard_checkpoints(output: Path) -> None:
-    for checkpoint in checkpoints(output):
-        checkpoint.unlink()
+    for file in *checkpoints(output), *run_folder(output).glob("*.trunk.safetensors"):
+        file.unlink(missing_ok=True)  # under torchrun, another process may have come first

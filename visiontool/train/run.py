@@ -12,41 +12,68 @@ from visiontool.engines import choose_device
 from visiontool.engines.torch_setup import set_up_torch
 from visiontool.evaluate.classes import check_known
 from visiontool.evaluate.runner import try_model
-from visiontool.nets.backbones import Backbone
 from visiontool.predict.analyzer import Settings
 from visiontool.tasks import TASKS
 from visiontool.tasks.pose.metric import keypoint_sigmas
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.task import Task
+from visiontool.train import team
 from visiontool.train.data import TrainingData
+from visiontool.train.design import backbones_to_try
 from visiontool.train.fit import Fitted, fit_head
 from visiontool.train.options import Options
 from visiontool.train.output import discard_checkpoints, run_folder
-from visiontool.train.start import starting_model
 
 
-def train(task: Task, data: TrainingData, output: Path, options: Options) -> Scores:
-    """Write the model to `output`, and return its figures on the validation set."""
+def train(task: Task, data: TrainingData, output: Path, options: Options) -> Scores | None:
+    """Write the model to `output`, and return its figures on the validation set.
+
+    Under torchrun, only the first process does either.
+    """
     options = replace(options, device=choose_device(options.device))
     set_up_torch()
-    folder, deadline = run_folder(output), time.monotonic() + (options.seconds or math.inf)
-    plan = [("model", task, backbone, options) for backbone in _backbones(task, options)]
+    backbones = backbones_to_try(task, data.train, options)
     if task.name == "pose":
         keypoint_sigmas(data.train.keypoints, options.sigmas)  # refuses wrong ones at once
     detector = _detector(task, data, options)
+    plan = [("model", task, backbone, options) for backbone in backbones]
     if task.on_objects and not detector:
         defaults = replace(options, start=None, size=None, unfreeze=False, sigmas=None)
-        plan.insert(0, ("detector", TASKS["detect"], plan[0][2], defaults))
+        plan.insert(0, ("detector", TASKS["detect"], backbones[0], defaults))
+    with team.joined(options.device):
+        fitted = _fit_all(plan, data, options.seconds, run_folder(output))
+        if not team.leads():
+            return None
+    return _finish(task, data, fitted, detector, output, options)
 
+
+def _fit_all(
+    plan: list[tuple[str, Task, str, Options]],
+    data: TrainingData,
+    budget: float | None,
+    folder: Path,
+) -> dict[str, Fitted]:
+    """The best head for each part of the model."""
+    deadline = time.monotonic() + (budget or math.inf)
     fitted: dict[str, Fitted] = {}
-    for position, (part, own_task, backbone, own_options) in enumerate(plan):
+    for position, (part, task, backbone, options) in enumerate(plan):
         left = (deadline - time.monotonic()) / (len(plan) - position)
-        seconds = max(left, options.seconds / len(plan) / 2) if options.seconds else None
-        head = fit_head(own_task, backbone, data, own_options, seconds, folder)
+        seconds = max(left, budget / len(plan) / 2) if budget else None
+        head = fit_head(task, backbone, data, options, seconds, folder)
         if part not in fitted or head.figure > fitted[part].figure:
             fitted[part] = head
+    return fitted
 
-    # The thresholds and the figures come from the file, run just as `eval` will run it.
+
+def _finish(
+    task: Task,
+    data: TrainingData,
+    fitted: dict[str, Fitted],
+    detector: Model | None,
+    output: Path,
+    options: Options,
+) -> Scores:
+    """The thresholds and the figures come from the file, run just as `eval` will run it."""
     parts = {part: (head.card, head.tensors) for part, head in fitted.items()}
     card, tensors = fitted["model"].card, fitted["model"].tensors
     if task.on_objects:
@@ -56,7 +83,7 @@ def train(task: Task, data: TrainingData, output: Path, options: Options) -> Sco
         card = replace(card, labels=[label for label, at in known if at is not None])
         if not detector.shipped:
             parts["detector"] = detector.card, detector.tensors()
-    draft = folder / "draft.safetensors"
+    draft = run_folder(output) / "draft.safetensors"
     save_model(draft, parts | {"model": (card, tensors)})
     model = replace(load_model(draft), name=output.name)
     trial = try_model(model, data.val, Settings(device=options.device))
@@ -85,18 +112,3 @@ def _detector(task: Task, data: TrainingData, options: Options) -> Model | None:
     detector = load_model(options.detector or TASKS["detect"].default_model, "detect")
     check_known("classes", data.train.classes, detector.card.labels, detector.name)
     return detector
-
-
-def _backbones(task: Task, options: Options) -> list[Backbone]:
-    """The one that the options imply, or else all that the task can use."""
-    offered = {backbone.name: backbone for backbone in task.recipe.sizes}
-    name, start = options.backbone, starting_model(task.name, options.start)
-    if name and name not in offered:
-        raise UserError(f"For {task.name}, --backbone must be {' or '.join(offered)}.")
-    if start and options.start and name not in (None, start.card.backbone):
-        raise UserError(f"{start.name} was trained on {start.card.backbone}, not on {name}.")
-    if start and (options.start or options.unfreeze):
-        name = name or start.card.backbone
-    if name:
-        return [offered[name]]
-    return list(offered.values())[: 1 if options.unfreeze else None]

@@ -19,7 +19,7 @@ def starting_model(task: str, start: str | None) -> Model | None:
             f"--start must be a model for {task}, and {start} is for {model.card.task}."
         )
     if start and (model.card.pretrained_head or model.card.tuned_trunk):
-        raise UserError(f"--start takes a head that was trained on a frozen trunk, unlike {start}.")
+        raise UserError(f"--start takes a head that was trained on a shared trunk, unlike {start}.")
     return None if model.card.pretrained_head else model
 
 

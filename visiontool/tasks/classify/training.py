@@ -14,7 +14,8 @@ from visiontool.tasks.targets import label_chances
 def loss(head: LinearProbe, features: Features, examples: Sequence[Example]) -> Losses:
     logits = head.logits(features).float()
     chances = torch.from_numpy(np.stack([label_chances(e) for e in examples])).to(logits.device)
-    return {"class": cross_entropy(logits, chances, label_smoothing=0.05)}
+    smoothing = 0.1 if head.raw else 0.05  # a whole network fits its labels far more closely
+    return {"class": cross_entropy(logits, chances, label_smoothing=smoothing)}
 
 
 RECIPE = Recipe(
