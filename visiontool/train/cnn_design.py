@@ -23,7 +23,7 @@ SCRATCH_SIDE = 128  # of photos, for the others: every step runs the whole netwo
 MOST_ENLARGED = 4  # a pretrained network expects large objects
 PROBE = 96, 128
 # From scratch, for one vector an image: the rate, the batch size and the presentations.
-SCHEDULES = {"fastnet": (2.5e-3, 256, 500_000), "fastnet_wide": (2.5e-3, 1024, 1_000_000)}
+SCHEDULES = {"fastnet": (2.5e-3, 256, 800_000), "fastnet_wide": (2.5e-3, 1024, 1_000_000)}
 SMALL_SCHEDULE = 5e-3, 128, 500_000
 FEWEST_STEPS = 16  # an epoch: a small set gets smaller batches, down to as many examples
 
