@@ -152,11 +152,11 @@ def test_an_unfrozen_backbone_changes_its_weights_but_not_its_statistics(toys, t
     assert np.array_equal(own["net.bn1.running_var"], published["bn1.running_var"])
 
 
-def test_a_failed_download_is_an_error(cli, toys, tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
-    arguments = "train", "classify", toys / "kinds", "-o", tmp_path / "m", "--backbone", "resnet34"
-    last = cli(*arguments, env=offline, status=2).stderr.splitlines()[-1]
-    assert "Cannot download timm/resnet34.a1_in1k" in last and "--scratch" in last
+def test_a_failed_download_is_an_error(toys, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(UserError, match=r"Cannot download timm/resnet34\.a1_in1k.*--scratch"):
+        train("classify", toys / "kinds", tmp_path / "m", "--backbone", "resnet34")
     assert not (tmp_path / "m").exists()
 
 

@@ -4,9 +4,9 @@ import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from statistics import fmean
 
 import torch
@@ -19,7 +19,7 @@ from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Finding
 from visiontool.engines.torch_setup import training_dtype
 from visiontool.nets.projected import ProjectedTrunk
-from visiontool.tasks.head import Example, Head, Losses
+from visiontool.tasks.head import Example, Head
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.task import Query
 from visiontool.train import team
@@ -44,13 +44,6 @@ class Schedule:
     seconds: float | None
 
 
-class Learner(nn.ModuleDict):
-    """All that learns. Losses are computed through it, since DDP watches only `forward`."""
-
-    def forward(self, losses: Callable[[], Losses]) -> Losses:
-        return losses()
-
-
 @dataclass
 class Trainer:
     card: Card
@@ -64,7 +57,9 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.task, self.dtype = self.viewer.task, training_dtype(self.device)
-        self.model = Learner({"head": self.head} | ({"trunk": self.trunk} if self.trunk else {}))
+        self.model = team.Learner(
+            {"head": self.head} | ({"trunk": self.trunk} if self.trunk else {})
+        )
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.averaging = team.averaging(self.model)
         rate, scratch = self.schedule.rate, self.card.scratch
@@ -162,13 +157,10 @@ class Trainer:
         self, batch: list[Example], own: list[Example], loaded: Loaded, pace: float
     ) -> dict[str, float]:
         """`own` is this process's share of the batch."""
-        weight = team.size() * len(team.share(batch)) / len(batch)
+        weight, criterion = team.size() * len(team.share(batch)) / len(batch), self.task.recipe.loss
         with self._autocast():
-            losses = self.averaging(
-                lambda: self.task.recipe.loss(
-                    self.head, self.source.finish(loaded, self.dtype), own
-                )
-            )
+            features = partial(self.source.finish, loaded, self.dtype)
+            losses = self.averaging(lambda: criterion(self.head, features(), own))
         losses = {name: weight * loss for name, loss in losses.items()}
         total = torch.stack(list(losses.values())).sum()
         total.backward()

@@ -33,6 +33,8 @@ class Muon(Optimizer):
     def step(self) -> None:  # type: ignore[override]
         [group] = self.param_groups
         for weight in group["params"]:
+            if weight.grad is None:  # a library's network may hold a layer that it does not run
+                continue
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 1 - self.momentum)
             ahead = weight.grad.lerp(momentum, self.momentum)
@@ -107,4 +109,4 @@ def scratch_optimisers(
     groups = [
         {"params": x, "lr": lr, "weight_decay": decay} for (lr, decay), x in by_setting.items()
     ]
-    return [AdamW(groups or [{"params": []}], rate, (0.9, 0.98)), TurningMuon(turning, turn, dtype)]
+    return [AdamW(groups, rate, (0.9, 0.98)), TurningMuon(turning, turn, dtype)]

@@ -1,6 +1,6 @@
 """The processes that torchrun starts for one run. A lone process is a team of one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
@@ -59,6 +59,13 @@ def agreed(own: Item) -> Item:
     return gathered(own)[0]
 
 
-def averaging(model: nn.Module) -> nn.Module:
+class Learner(nn.ModuleDict):
+    """All that learns. Losses are computed through it, since DDP watches only `forward`."""
+
+    def forward(self, losses: Callable[[], Item]) -> Item:
+        return losses()
+
+
+def averaging(model: Learner) -> nn.Module:
     """The model, with its gradients averaged over the team."""
     return DistributedDataParallel(model) if size() > 1 else model
