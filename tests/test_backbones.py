@@ -104,7 +104,7 @@ def test_stages_line_up_with_the_image(toys, name):
     assert model.head.embed(maps).shape[2:] == (16, 24)
 
 
-@pytest.mark.parametrize("name", ["cnn7", "mobilenet_v3_small", "timm/convnext_atto"])
+@pytest.mark.parametrize("name", ["cnn7", "mobilenet_v3_small", "timm/test_convnext"])
 def test_each_norm_takes_the_place_of_the_usual_one(pixels, name):
     outputs = []
     for norm in NORMS:

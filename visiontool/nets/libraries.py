@@ -1,5 +1,6 @@
 """Building the catalogue's networks: from timm, from torchvision, or the small ones."""
 
+import logging
 from pathlib import Path
 
 import timm
@@ -16,6 +17,8 @@ from visiontool.nets.norms import norm_layer, replace_norms
 from visiontool.nets.small import SMALL
 
 _GOOGLENET_STAGES = {"conv3": 192, "inception3b": 480, "inception4e": 832, "inception5b": 1024}
+
+logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we leave out
 
 
 def timm_name(name: str) -> str | None:
