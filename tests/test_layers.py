@@ -7,6 +7,7 @@ import visiontool
 
 LAYERS = [
     "cli",
+    "insight",
     "train",
     "evaluate",
     "predict",

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from visiontool.cli import data, doctor, evaluate, models, predict, train
+from visiontool.cli import data, doctor, evaluate, models, predict, summary, train
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 
@@ -19,6 +19,7 @@ app.command(epilog=train.EXAMPLES)(train.train)
 app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
+app.command(epilog=summary.EXAMPLES)(summary.summary)
 app.command()(doctor.doctor)
 
 
