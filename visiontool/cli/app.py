@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from visiontool.cli import data, doctor, evaluate, explain, models, predict, summary, train
+from visiontool.cli import data, doctor, evaluate, explain, export, models, predict, summary, train
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 
@@ -19,6 +19,7 @@ app.command(epilog=train.EXAMPLES)(train.train)
 app.command("eval", epilog=evaluate.EXAMPLES)(evaluate.evaluate)
 app.add_typer(data.app, name="data")
 app.add_typer(models.app, name="models")
+app.command(epilog=export.EXAMPLES)(export.export)
 app.command(epilog=summary.EXAMPLES)(summary.summary)
 app.command(epilog=explain.EXAMPLES)(explain.explain)
 app.command()(doctor.doctor)
