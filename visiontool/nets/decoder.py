@@ -71,6 +71,10 @@ class Objects(nn.Module):
         columns = [len(CATEGORY_IDS) if at is None else at for at in known_classes(labels)]
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
 
+    @property
+    def known(self) -> Tensor:
+        return self.columns < len(CATEGORY_IDS)
+
     def forward(self, objects: Tensor) -> tuple[Tensor, Tensor]:
         rows = tokens(objects).float()
         return rows[..., :4], nn.functional.pad(rows[..., 4:], (0, 1)).index_select(2, self.columns)

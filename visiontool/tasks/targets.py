@@ -18,11 +18,13 @@ class Visible(NamedTuple):
     chances: np.ndarray  # that each is real: 1, unless a model labelled it
 
 
-def visible_objects(example: Example, crowds: bool = False) -> Visible:
+def visible_objects(
+    example: Example, crowds: bool = False, least: float = LEAST_VISIBLE
+) -> Visible:
     view, shapes = example.view, [s for s in example.sample.shapes if crowds or not s.crowd]
     whole = view.boxes_to_view(np.array([shape.box for shape in shapes]))
     boxes = whole.clip(0, [view.width, view.height] * 2)
-    kept = areas(boxes) > LEAST_VISIBLE * areas(whole)
+    kept = areas(boxes) > least * areas(whole)
     labels = np.array([shape.label for shape in shapes], np.int64)
     chances = np.array([(example.sample.chances and s.score) or 1 for s in shapes], np.float32)
     return Visible(boxes[kept].astype(np.float32), labels[kept], chances[kept])

@@ -20,6 +20,7 @@ from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, pick
 from visiontool.tasks.detect.detr import DetrHead
 from visiontool.tasks.detect.edges import EdgeAttention
 from visiontool.tasks.detect.opinion import Candidates, SecondOpinion
+from visiontool.tasks.detect.polish import Polish
 from visiontool.tasks.head import Example, Head
 from visiontool.tasks.targets import visible_objects
 
@@ -59,6 +60,7 @@ class AnchorHead(Head):
         self.kinds = nn.Embedding(len(STRIDES) * PER_CELL, WIDTH)
         nn.init.normal_(self.kinds.weight, std=0.1)
         self.steps = nn.ModuleList(EdgeAttention(WIDTH, WIDTHS[1], reach) for reach in (0.25, 0.12))
+        self.polish = Polish(maps, WIDTH) if "c2" in maps else None
         self.classifier, self.quality = nn.Linear(WIDTH, labels), nn.Linear(WIDTH, 1)
         self.named_rows = [self.classifier]
         self.opinion = SecondOpinion(card.labels) if "objects" in maps else None
@@ -100,6 +102,9 @@ class AnchorHead(Head):
         x = x + self.place(pick(grid.offsets, index).detach())
         for step in self.steps:
             refined, x = step(x, boxes[-1], grid.pyramid[1])
+            boxes.append(refined)
+        if self.polish:
+            refined, x = self.polish(x, boxes[-1], features)
             boxes.append(refined)
         classes, quality = self.classifier(x).float(), self.quality(x).float()[..., 0]
         return Candidates(boxes[-1], classes, quality), torch.stack(boxes)

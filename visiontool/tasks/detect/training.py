@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, dropout2d
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import generalized_box_iou_loss
 
 from visiontool.datasets.samples import Dataset
+from visiontool.nets.backbones import STRIDES as STRIDE_OF
 from visiontool.nets.trunk import Features
 from visiontool.tasks.calibration import calibrated, fit_calibration
 from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, iou, pick
@@ -24,6 +25,8 @@ from visiontool.tasks.targets import visible_objects
 POSITIVES = 7  # anchors an object
 NEGATIVES = 48  # further candidates an image: the anchors that look most like objects
 MOST_CANDIDATES = 192
+LEAST_VISIBLE = 0.45  # of an object that a view cuts: people seldom box a sliver
+DROPOUT = 0.2  # of the channels of the coarser maps
 
 
 def nearby_anchors(grid: Grid, boxes: Tensor) -> Tensor:
@@ -62,14 +65,23 @@ def assign(grid: Grid, boxes: Tensor, real: Tensor) -> Tensor:
 def targets(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
     """Boxes, labels and chances, padded with a chance of 0 to one length of at least 1."""
     padded = []
-    for arrays in zip(*map(visible_objects, examples), strict=True):
+    for arrays in zip(*(visible_objects(e, least=LEAST_VISIBLE) for e in examples), strict=True):
         rows = list(map(torch.from_numpy, arrays))
         filler = rows[0].new_zeros(1, *rows[0].shape[1:])
         padded.append(pad_sequence([*rows, filler], batch_first=True)[:-1].to(device))
     return padded
 
 
+def merit(overlap: Tensor) -> Tensor:
+    """About the share of COCO's thresholds that a box with this IoU passes."""
+    return ((overlap - 0.4) / 0.55).clamp(0, 1)
+
+
 def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> Losses:
+    features = {
+        level: dropout2d(maps, DROPOUT) if STRIDE_OF.get(level, 0) >= STRIDES[0] else maps
+        for level, maps in features.items()
+    }
     grid = head.grid(features)
     boxes, labels, chances = targets(examples, grid.anchors.device)
     owner = assign(grid, boxes, chances > 0)
@@ -109,14 +121,14 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
         "offsets": 2 * generalized_box_iou_loss(moved, truth, "sum") / objects,
         "edges": torch.stack([misfit(refined, matched) for refined in steps[1:]]).sum(),
         "class": misnaming(found, matched),
-        "quality": 2 * binary_loss(found.quality, iou(found.boxes.detach(), aims) * real),
+        "quality": 2 * binary_loss(found.quality, merit(iou(found.boxes.detach(), aims)) * real),
     }
     if head.opinion:
         # It sees the objectness, so it must not see positives that prediction would pass over.
         priority = grid.priority.gather(1, index)
         natural = priority >= priority[:, -1:]
         final = head.opinion(found, grid.objectness.gather(1, index), features["objects"])
-        fits = ((iou(final.boxes.detach()[:, :, None], boxes[:, None]) - 0.4) / 0.55).clamp(0, 1)
+        fits = merit(iou(final.boxes.detach()[:, :, None], boxes[:, None]))
         fit = (fits * chances[:, None]).amax(2)
         losses["opinion"] = (
             misfit(final.boxes, matched & natural)
@@ -137,7 +149,7 @@ def thresholds(_: Dataset, __: Predictions, scores: Scores) -> dict[str, Any]:
 RECIPE = Recipe(
     loss,
     DENSE,
-    levels=("c3", "c4", "c5", "encoder", "objects"),
+    levels=("c2", "c3", "c4", "c5", "encoder", "objects"),
     rate=5e-3,
     batch_size=8,
     presentations=4_400,

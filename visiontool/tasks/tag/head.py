@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from visiontool.core.models import Card
 from visiontool.nets.blocks import coarsest
+from visiontool.nets.decoder import Objects
 from visiontool.nets.transformer import tokens
 from visiontool.nets.trunk import Features
 from visiontool.tasks.classify.head import LinearProbe
@@ -14,6 +15,23 @@ from visiontool.tasks.head import Example, Head
 
 HIDDEN = 384
 FOCUS = 2.0  # how sharply the pooling favours the strongest cells
+USUAL_BOLDNESS = 1.5  # the decoder's logit for a label that is as likely right as wrong
+DIAL_SPEED = 4.0  # lets two numbers cross their whole range in a short run
+
+
+class SecondOpinion(nn.Module):
+    """Averages the logit of each label that DETR's decoder knows with that of its best object."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        super().__init__()
+        self.objects = Objects(labels)
+        self.dials = nn.Parameter(torch.zeros(2))  # how far to trust it, and how bold it is
+
+    def forward(self, logits: Tensor, objects: Tensor) -> Tensor:
+        best = self.objects(objects)[1].amax(1)
+        trust, boldness = (DIAL_SPEED * self.dials).unbind()
+        theirs = ((best + 1e-4) / (1.0001 - best)).log() - boldness - USUAL_BOLDNESS
+        return logits + trust.sigmoid() * self.objects.known * (theirs - logits)
 
 
 class CellTagger(Head):
@@ -27,6 +45,7 @@ class CellTagger(Head):
         self.classifier = nn.Linear(HIDDEN, len(card.labels))
         nn.init.zeros_(self.classifier.weight)
         self.named_rows = [self.classifier]
+        self.opinion = SecondOpinion(card.labels) if "objects" in card.maps else None
 
     def adapt(self, examples: Sequence[Example]) -> None:
         _start_at_prevalence(self.classifier, examples)
@@ -41,7 +60,9 @@ class CellTagger(Head):
         return (cell_logits * (FOCUS * cell_logits).softmax(1)).sum(1)
 
     def forward(self, features: Features) -> dict[str, Tensor]:
-        return {"scores": self.pool(self.cell_logits(features)).sigmoid()}
+        logits = self.pool(self.cell_logits(features))
+        logits = self.opinion(logits, features["objects"]) if self.opinion else logits
+        return {"scores": logits.sigmoid()}
 
 
 class PooledTagger(LinearProbe):

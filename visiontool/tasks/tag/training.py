@@ -42,10 +42,14 @@ def loss(
     # With boxes, each label must be found inside them and nowhere else: a far richer lesson.
     cells = head.cell_logits(features)
     within, without = (head.pool(cells.masked_fill(hidden, -20)) for hidden in (~inside, inside))
-    return {
+    losses = {
         "present": penalty(within, chances, present),
         "absent": penalty(without, torch.zeros_like(present), labelled),
     }
+    if head.opinion:
+        averaged = head.opinion(head.pool(cells).detach(), features["objects"])
+        losses["opinion"] = penalty(averaged, chances, labelled)
+    return losses
 
 
 RECIPE = Recipe(
