@@ -30,7 +30,7 @@ from visiontool.train.data import TrainingData, content_digest
 
 ALSO_TAUGHT_BY = {"tag": "detect", "segment": "instances"}  # beside a model of the same task
 LEAST_CHANCES = {"classify": 0.0, "tag": 0.05, "detect": 0.2}  # the other tasks take no soft scores
-SMALLEST_MASKED = 0.002  # of an image: a smaller box is a few cells, not worth a run of the trunk
+SMALLEST_MASKED = 0.004  # of an image: a smaller box is a few cells, not worth a run of the trunk
 
 
 def teach(
