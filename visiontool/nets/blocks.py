@@ -62,6 +62,7 @@ def quantise_blocks(head: nn.Module) -> None:
         if isinstance(block, Top | Up):
             _quantise(block.mix)
         if isinstance(block, Up):
+            assert isinstance(block.skip, nn.Conv2d)
             block.skip = round_input(block.skip, FEATURE_LIMIT, signed=True)
         if isinstance(block, Detail) and block.read:
             _quantise(block.read, signed=False)
@@ -91,7 +92,7 @@ class Up(nn.Module):
         super().__init__()
         self.level = level
         self.enlarge = nn.ConvTranspose2d(inputs, width, kernel, 2, kernel // 2 - 1, bias=False)
-        self.skip = nn.Conv2d(maps[level], width, 1, bias=False)
+        self.skip: nn.Module = nn.Conv2d(maps[level], width, 1, bias=False)
         blocks = (Residual(width) for _ in range(depth))
         self.mix = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True), *blocks)
 
