@@ -9,13 +9,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-# Model, task, data set, figure.
+# Model, task and options, data set, figure.
 TRIALS = [
     ("imagenet", "classify", "imagenet", "top1"),
     ("coco-tag", "tag", "coco/boxes_dev.json", "mAP"),
     ("coco-detect", "detect", "coco/boxes_dev.json", "AP"),
     ("coco-detr", "detect", "coco/boxes_dev.json", "AP"),
     ("coco-segment", "segment", "voc-dev", "mIoU"),
+    ("coco-instances", "segment --true-boxes", "coco/person_masks_dev.json", "mIoU"),
+    ("coco-instances", "segment --true-boxes", "voc-dev", "mIoU"),
+    ("coco-instances", "segment", "voc-dev", "AP"),
     ("coco-pose", "pose", "coco/keypoints_dev.json", "AP"),
 ]
 
@@ -29,17 +32,22 @@ PATHS: dict[str, tuple[list[str], dict[str, str]]] = {
 
 def evaluate(model: str, task: str, data: Path, path: str) -> dict[str, float]:
     options, environment = PATHS[path]
-    command = [sys.executable, "-m", "visiontool", "eval", task, str(data), "--model", model]
-    command += ["--device", "cpu", "--json", *options]
+    command = [sys.executable, "-m", "visiontool", "eval", *task.split(), str(data)]
+    command += ["--model", model, "--device", "cpu", "--json", *options]
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
 def main(data: Path, paths: list[str]) -> None:
-    print("| Model | Figure |", " | ".join(paths), "|")
+    print("| Model | Data | Figure |", " | ".join(paths), "|")
     for model, task, dataset, figure in TRIALS:
         own = [p for p in paths if p == "int8" or model != "coco-detr"]  # only a yardstick
         figures = (100 * evaluate(model, task, data / dataset, path)[figure] for path in own)
-        print(f"| {model} | {figure} |", " | ".join(f"{x:.1f}" for x in figures), "|", flush=True)
+        print(
+            f"| {model} | {dataset} | {figure} |",
+            " | ".join(f"{x:.1f}" for x in figures),
+            "|",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

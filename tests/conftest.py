@@ -11,6 +11,11 @@ import skimage.data
 # Compiled networks are kept from one test run to the next, but apart from the user's own.
 os.environ.setdefault("VISIONTOOL_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "own"))
 
+# Workers that test side by side get cores of their own, or their threads would spin on each other.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker[2:]) % workers :: workers] or cores)
+
 SAMPLES = Path(skimage.data.data_dir)
 
 

@@ -13,6 +13,7 @@ __all__ = ["Finding", "ImageError", "Predictor", "Record", "UserError"]
 
 # These libraries report usage unless told otherwise before their import.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # a failed download gets one line, not twelve
 

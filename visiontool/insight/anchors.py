@@ -43,12 +43,12 @@ def fire(
     features = graph.trunk(pixels, graph.levels)
     outputs = {name: output[0].numpy() for name, output in head(features).items()}
     grid = head.grid(features)
-    index = grid.priority.topk(min(head.count, len(grid.anchors)), 1).indices  # as `forward` does
+    index, _ = head.choose(grid)
     chosen, to_image = grid.anchors[index[0]], query.view.boxes_to_image
     anchors = to_image(apply_offsets(chosen, chosen.new_zeros(4)).numpy())
     moved = to_image(grid.boxes(index).numpy())
-    chances = calibrated(outputs["scores"][: len(chosen)], query.card.calibration)
-    boxes = to_image(outputs["boxes"][: len(chosen)]).clip(0, [query.width, query.height] * 2)
+    chances = calibrated(outputs["scores"], query.card.calibration)
+    boxes = to_image(outputs["boxes"]).clip(0, [query.width, query.height] * 2)
 
     def firing(row: int, label: int) -> Firing:
         stride = STRIDES[int(chosen[row, 4]) // PER_CELL]

@@ -1,7 +1,6 @@
 """The engines' network as an ONNX file, which is tried in ONNX Runtime before it is written."""
 
 import io
-import os
 import warnings
 from contextlib import suppress
 from importlib.metadata import version
@@ -15,7 +14,6 @@ from visiontool.insight.bundle import INPUT, Bundle
 from visiontool.insight.exportable import Exportable, replace_grid_pools
 from visiontool.insight.networks import blank, graph_of, view_of
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it reports usage unless told before its import
 try:
     import onnx
     import onnxruntime

@@ -6,24 +6,23 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
-from visiontool.core.errors import UserError
 from visiontool.core.geometry import View
 from visiontool.core.models import Card, Model
 from visiontool.core.records import Box
 from visiontool.engines.graph import Graph
 from visiontool.engines.network import Network
 from visiontool.engines.torch_setup import set_up_torch
-from visiontool.nets.backbones import Backbone, Cnn, backbone_of, has_backbone
+from visiontool.nets.backbones import Backbone, Cnn, backbone_of
 from visiontool.nets.resnet import STAGES, ResNet
 from visiontool.nets.transformer import Encoder
+from visiontool.predict.choice import check_runnable
 from visiontool.tasks import TASKS
 
 
 def graph_of(models: Sequence[Model]) -> Graph:
     """In full precision, on the CPU. The models share a trunk."""
     for model in models:
-        if not has_backbone(model.card) or model.card.task not in TASKS:
-            raise UserError(f"{model.name} needs a task or backbone that this version lacks.")
+        check_runnable(model)
     set_up_torch()
     return Graph(Network(backbone_of(models[0].card), tuple(models)))
 

@@ -15,7 +15,7 @@ from visiontool.core.models import Model
 from visiontool.core.records import Finding, Results
 from visiontool.engines import open_engine
 from visiontool.engines.network import describe
-from visiontool.nets.backbones import has_backbone
+from visiontool.predict.choice import check_runnable
 from visiontool.predict.passes import Cropper, Pass
 from visiontool.tasks import TASKS
 from visiontool.tasks.detect.tiles import merge_tiles, tile_regions
@@ -144,9 +144,7 @@ def _check(settings: Settings, models: list[Model]) -> None:
         if value is not None and value < 1:
             raise UserError(f"{option} must be at least 1.")
     for model in models:
-        cards = model.card, (model.detector or model).card
-        if not all(map(has_backbone, cards)) or model.card.task not in TASKS:
-            raise UserError(f"{model.name} needs a task or backbone that this version lacks.")
+        check_runnable(model)
     labels = list(dict.fromkeys(label for model in models for label in model.card.labels))
     for name, index in zip(settings.classes, match_labels(settings.classes, labels), strict=True):
         if index is None:

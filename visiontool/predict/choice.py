@@ -7,7 +7,8 @@ from visiontool.core.errors import UserError
 from visiontool.core.labels import suggestion
 from visiontool.core.models import Model, load_model
 from visiontool.core.records import RESERVED_KEYS
-from visiontool.tasks import COMMANDS, task_of
+from visiontool.nets.backbones import has_backbone
+from visiontool.tasks import COMMANDS, TASKS, task_of
 
 ModelNames = Iterable[str | Path] | Mapping[str, str | Path]
 
@@ -45,6 +46,12 @@ def choose_models(
             "`visiontool train segment --instances`."
         )
     return chosen
+
+
+def check_runnable(model: Model) -> None:
+    cards = model.card, (model.detector or model).card
+    if not all(map(has_backbone, cards)) or model.card.task not in TASKS:
+        raise UserError(f"{model.name} needs a task or backbone that this version lacks.")
 
 
 def _split(name: str | Path) -> tuple[str, str | Path]:

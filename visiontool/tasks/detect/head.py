@@ -109,13 +109,16 @@ class AnchorHead(Head):
         classes, quality = self.classifier(x).float(), self.quality(x).float()[..., 0]
         return Candidates(boxes[-1], classes, quality), torch.stack(boxes)
 
-    def forward(self, features: Features) -> dict[str, Tensor]:
-        grid = self.grid(features)
-        # A tiny input has fewer anchors than candidates, so there must be stand-ins to choose.
+    def choose(self, grid: Grid) -> tuple[Tensor, Tensor]:
+        """The candidates' anchors, and flags for the real ones: a tiny input needs stand-ins."""
         padded = nn.functional.pad(grid.priority, (0, self.count), value=-1e4)
         priority, index = padded.topk(self.count, 1)
         real = priority > -1e4
-        index = index * real
+        return index * real, real
+
+    def forward(self, features: Features) -> dict[str, Tensor]:
+        grid = self.grid(features)
+        index, real = self.choose(grid)
         found, _ = self.refine(features, grid, index)
         objectness = grid.objectness.gather(1, index)
         if self.opinion:
