@@ -52,6 +52,7 @@ class Card:
     skeleton: list[list[int]] = field(default_factory=list)  # limbs, as pairs of keypoint indices
     keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible
     detector: str | None = None  # what finds the objects to crop: a shipped name, or "own"
+    smallest: float = 0.0  # of the objects to crop, as a share of the detector's size
     maps: dict[str, int] = field(default_factory=dict)  # those that the head reads: their channels
     whole: bool = False  # it sees each image whole, as a square of exactly its size
     scratch: bool = False  # its trunk was trained from random weights

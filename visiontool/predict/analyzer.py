@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from visiontool.core.errors import UserError
-from visiontool.core.geometry import STRIDE, View
+from visiontool.core.geometry import STRIDE, View, areas
 from visiontool.core.images import Picture
 from visiontool.core.labels import match_labels, suggestion
 from visiontool.core.models import Model
@@ -104,7 +104,12 @@ class Analyzer:
         # No box under the square could reach the threshold in a geometric mean.
         least = query.threshold ** (2 if TASKS[model.card.task].rescores else 1)
         wanted = replace(query, card=model.detector.card, classes=classes, threshold=least)
-        return [replace(f, index=int(own[f.index])) for f in TASKS["detect"].read(outputs, wanted)]
+        least_area = (model.card.smallest * model.detector.card.size) ** 2
+        return [
+            replace(found, index=int(own[found.index]))
+            for found in TASKS["detect"].read(outputs, wanted)
+            if areas(query.view.boxes_to_view(np.array(found.box))) >= least_area
+        ]
 
     def _in_tiles(
         self, model: Model, source: Pass, picture: Picture, whole: Outputs, query: Query

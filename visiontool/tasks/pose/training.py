@@ -14,6 +14,7 @@ from visiontool.tasks.pose.head import STRIDE, HeatMapHead
 from visiontool.tasks.scoring import Guess, Ranking, Scores
 
 SPREAD = 1.25  # of a target's Gaussian, in cells
+ALWAYS_POSED = 0.055  # of the image's side: the largest object that may be left out as too small
 NEAR = 0.15  # of an object's size: a keypoint this close is well placed
 
 
@@ -54,7 +55,19 @@ def thresholds(dataset: Dataset, predictions: Predictions, scores: Scores) -> di
             right = (shape.keypoints[:, 2] > 0) & (misses < NEAR * areas(box) ** 0.5)
             guesses += zip(points[:, 2].tolist(), right.tolist(), strict=True)
     best = Ranking.of(guesses, sum(right for _, right in guesses)).best_threshold()
-    return best_f1_threshold(dataset, predictions, scores) | {"keypoint_threshold": round(best, 4)}
+    chosen = {"keypoint_threshold": round(best, 4), "smallest": round(smallest(dataset), 4)}
+    return best_f1_threshold(dataset, predictions, scores) | chosen
+
+
+def smallest(dataset: Dataset) -> float:
+    """A little under the smallest object that anyone could label: a skeleton there is a guess."""
+    shares = [
+        float(areas(np.array(shape.box))) ** 0.5 / max(sample.width, sample.height)
+        for sample in dataset.samples
+        for shape in sample.shapes
+        if shape.is_posed
+    ]
+    return min(0.9 * min(shares, default=0), ALWAYS_POSED)
 
 
 RECIPE = Recipe(
