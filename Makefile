@@ -35,29 +35,54 @@ bench: install
 bench-cuda: install
 	$(BIN)/python benchmarks/gpu.py $(DATA)/coco/dev $(ARGS)
 
-# The shipped models. Each recipe runs if its file is absent; pose needs the detector.
+# The shipped models. Each recipe runs if its file is absent. Earlier stages go into build/.
 
-TRAIN = $(VISIONTOOL) train $(1) --start none --cache-gb 60 --resume --output $@
+TRAIN = $(VISIONTOOL) train $(1) --resume --output $@
+FIRST = $(call TRAIN,$(1)) --start none
+NEXT = $(call TRAIN,$(1)) --start $(firstword $|)
 COCO = --images $(DATA)/coco/train
+VOC = --images $(DATA)/voc/JPEGImages
+BOXES = $(DATA)/coco/boxes_train.json $(COCO) --size 640 --cache-gb 60
+CLASS_MASKS = $(BOXES) $(DATA)/coco/masks_train.json $(COCO) $(DATA)/voc $(VOC) \
+	--views 1 --batch-size 16 --val-fraction 0.1
+OBJECT_MASKS = --instances --detector coco-detect --cache-gb 0 --val-fraction 0.03 \
+	$(DATA)/coco/person_masks_train.json $(COCO) $(DATA)/coco/masks_train.json $(COCO) \
+	$(DATA)/voc $(VOC)
+PEOPLE = $(DATA)/coco/keypoints_train.json $(COCO) --val-fraction 0.04
 
-weights: $(foreach name,imagenet coco-detect coco-tag coco-segment coco-pose,weights/$(name).safetensors)
+HEADS = imagenet coco-detect coco-tag coco-instances coco-segment coco-pose
+weights: $(HEADS:%=weights/%.safetensors)
 
 weights/imagenet.safetensors: | install
 	$(BIN)/python -m visiontool.train.pretrained $(DATA)/voc/JPEGImages $(DATA)/coco/masks_train.json
 
-weights/coco-detect.safetensors: | weights/imagenet.safetensors
-	$(call TRAIN,detect) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 9 --views 3 \
-		--batch-size 16 --rate 0.002
+build/detect-1.safetensors: | weights/imagenet.safetensors
+	$(call FIRST,detect) $(BOXES) --batch-size 16 --epochs 9 --views 3 --rate 0.002
+
+build/detect-2.safetensors: | build/detect-1.safetensors
+	$(call NEXT,detect) $(BOXES) --batch-size 16 --epochs 2 --views 2 --rate 0.001
+
+weights/coco-detect.safetensors: | build/detect-2.safetensors
+	$(call NEXT,detect) $(BOXES) --batch-size 16 --epochs 1 --views 1 --rate 0.0007 --threshold 0.5
 
 weights/coco-tag.safetensors: | weights/imagenet.safetensors
-	$(call TRAIN,tag) $(DATA)/coco/boxes_train.json $(COCO) --size 640 --epochs 5 --views 3 \
-		--backbone detr-resnet50 --rate 0.002
+	$(call FIRST,tag) $(BOXES) --backbone detr-resnet50 --epochs 4 --views 2 --rate 0.002
 
-weights/coco-segment.safetensors: | weights/imagenet.safetensors
-	$(call TRAIN,segment) $(DATA)/coco/boxes_train.json $(DATA)/coco/masks_train.json $(DATA)/voc \
-		$(COCO) $(COCO) --images $(DATA)/voc/JPEGImages \
-		--size 640 --epochs 2 --views 1 --batch-size 16 --rate 0.002 --val-fraction 0.1
+build/instances-1.safetensors: | weights/coco-detect.safetensors
+	$(call FIRST,segment) $(OBJECT_MASKS) --epochs 2 --views 2 --rate 0.003 \
+		$(DATA)/duts/DUTS-TR --images $(DATA)/duts/DUTS-TR/DUTS-TR-Image
 
-weights/coco-pose.safetensors: | weights/coco-detect.safetensors
-	$(call TRAIN,pose) $(DATA)/coco/keypoints_train.json $(COCO) --epochs 6 --views 3 \
-		--val-fraction 0.04
+weights/coco-instances.safetensors: | build/instances-1.safetensors
+	$(call NEXT,segment) $(OBJECT_MASKS) --epochs 5 --views 5 --rate 0.0015
+
+build/segment-1.safetensors: | weights/imagenet.safetensors
+	$(call FIRST,segment) $(CLASS_MASKS) --epochs 2 --rate 0.002
+
+weights/coco-segment.safetensors: | build/segment-1.safetensors weights/coco-instances.safetensors
+	$(call NEXT,segment) $(CLASS_MASKS) --teacher coco-instances --epochs 1 --rate 0.001
+
+build/pose-1.safetensors: | weights/coco-detect.safetensors
+	$(call FIRST,pose) $(PEOPLE) --epochs 6 --views 3
+
+weights/coco-pose.safetensors: | build/pose-1.safetensors
+	$(call NEXT,pose) $(PEOPLE) --epochs 9 --views 9 --cache-gb 0

@@ -68,6 +68,13 @@ def test_an_object_keeps_only_its_likelier_name():
     assert horses == found[1:]
 
 
+def test_a_box_for_part_of_an_object_is_weakened():
+    boxes = np.array([[10, 10, 110, 210], [10, 10, 110, 100], [40, 40, 60, 60]], np.float32)
+    outputs = {"boxes": boxes, "scores": np.array([[0.8, 0], [0.7, 0], [0.6, 0]], np.float32)}
+    found = TASKS["detect"].read(outputs, query("detect", 0.1))
+    assert [f.score for f in found] == [0.8, 0.42, 0.6]
+
+
 def test_calibration_finds_the_chance_of_being_right():
     rng = np.random.default_rng(0)
     scores = rng.uniform(0.01, 0.9, 20_000)

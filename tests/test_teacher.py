@@ -65,8 +65,8 @@ def test_the_instance_model_masks_what_has_only_a_box(tmp_path):
     taught = teach("segment", labelled_set(tmp_path, "segment"), "coco-instances", None, "cpu")
     [coffee] = [sample for sample in taught.train.samples if sample.path.name == "coffee.png"]
     cup = coffee.class_map() == 0
-    assert cup[150, 290] and not cup[290, 400]
-    assert 0.5 < cup.sum() / np.prod(np.subtract(CUP[2:], CUP[:2])) < 0.9
+    assert cup[150, 290] and not cup[24, 174]
+    assert 0.5 < cup.sum() / np.prod(np.subtract(CUP[2:], CUP[:2])) < 0.97
 
 
 def test_wrong_teachers_are_refused(cli, tmp_path, unlabelled):

@@ -112,6 +112,9 @@ def train(
     rate: Annotated[float | None, _tuning("The peak learning rate.", min=1e-9)] = None,
     views: Annotated[int | None, _tuning("Augmented views to cache an image.", min=1)] = None,
     flip: Annotated[bool, _tuning("Mirror images, unless names tell left from right.")] = True,
+    threshold: Annotated[
+        float | None, _tuning("The one to store. Default: whichever validates best.", min=0, max=1)
+    ] = None,
     val_fraction: Annotated[
         float, _tuning("The share to hold out. Default: 0.2.", min=0.001, max=0.9)
     ] = 0.2,
@@ -144,7 +147,7 @@ def train(
     sources = [Source(path, folders[i % len(folders)]) for i, path in enumerate(data)]
     options = Options(
         start, detector, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,
-        time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None, scratch, norm,
+        time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None, scratch, norm, threshold,
     )  # fmt: skip
     options.check(task)
     check_output(output, resume, overwrite)

@@ -72,3 +72,4 @@ class Recipe:
 
 
 DENSE = {DETR: 640}
+WHOLE_ZOOM = (0.65, 1.25)  # one range for the tasks that see whole images, so that they share views

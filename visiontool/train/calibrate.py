@@ -12,7 +12,7 @@ from visiontool.nets.transformer import tokens
 
 
 @torch.no_grad()
-def measure_ranges(trunk: ProjectedTrunk, photos: Sequence[Tensor]) -> None:
+def measure_ranges(trunk: ProjectedTrunk, photos: Sequence[Tensor], levels: list[str]) -> None:
     """Set each quantiser's peak and mean from batches of one photo."""
     seen: dict[Quantiser, list[Tensor]] = {
         place: [] for place in trunk.modules() if isinstance(place, Quantiser)
@@ -24,7 +24,7 @@ def measure_ranges(trunk: ProjectedTrunk, photos: Sequence[Tensor]) -> None:
 
     hooks = [place.register_forward_pre_hook(partial(note, rows)) for place, rows in seen.items()]
     for pixels in photos:
-        trunk(pixels, list(trunk.projections))
+        trunk(pixels, levels)
     for hook in hooks:
         hook.remove()
     for place, rows in seen.items():

@@ -86,7 +86,8 @@ def fit_head(
         ) from error
     model = torch.nn.ModuleDict({"head": head} | ({"trunk": trunk} if trunk else {})).cpu()
     if trunk and backbone in BACKBONES:
-        measure_ranges(trunk, _some_photos(examples))  # for int8, now that the trunk has changed
+        # For int8, now that the trunk has changed.
+        measure_ranges(trunk, _some_photos(examples), list(trunk.projections))
     training = (
         asdict(replace(schedule, seconds=round(progress.seconds)))
         | data.facts

@@ -28,6 +28,7 @@ class Options:
     sigmas: tuple[float, ...] | None = None
     scratch: bool = False
     norm: str | None = None
+    threshold: float | None = None
 
     @property
     def trunk_learns(self) -> bool:

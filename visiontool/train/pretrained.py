@@ -37,9 +37,9 @@ def calibrate(backbone: Backbone, folder: Path) -> None:
         view = View.of_region(whole, 512) if backbone.projected else View.of_centre(whole, 224)
         photos.append(torch.tensor(view.render(picture))[None])
     torch.manual_seed(0)
-    trunk = Trunk(backbone).eval()
+    trunk = Trunk(backbone, decoding="objects" in backbone.maps).eval()
     fit_projections(trunk, photos)
-    measure_ranges(trunk, photos)
+    measure_ranges(trunk, photos, list(backbone.maps))
     state = trunk.state_dict()
     ranges = {name: x for name, x in state.items() if name.endswith((".peak", ".mean"))}
     projections = {name: x.half() for name, x in state.items() if name.startswith("projections")}

@@ -91,6 +91,8 @@ def _finish(
     card = replace(card, **task.recipe.thresholds(trial.dataset, trial.predictions, scores))
     if detector and not task.rescores:
         card = replace(card, threshold=detector.card.threshold)
+    if options.threshold is not None:
+        card = replace(card, threshold=options.threshold)
     if task.eval_threshold is None:
         kept = [[f for f in found if f.score >= card.threshold] for found in trial.predictions]
         scores = replace(trial, predictions=kept).score(options.sigmas)

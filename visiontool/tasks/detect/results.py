@@ -10,6 +10,7 @@ from visiontool.tasks.task import Outputs, Query
 SAME_OBJECT = 0.55  # the IoU above which two boxes of a class are one object
 SAME_BOX = 0.7  # the IoU above which a suppressed box has a say in where the object is
 RIVAL = 0.8  # the IoU above which boxes of two classes are two names for one object
+NESTED, LARGE_PART = 0.85, 0.3  # the share of one box that lies in another, and their IoU
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarray]]:
@@ -26,10 +27,15 @@ def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarra
     return kept
 
 
-def weaken_rivals(boxes: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """An object's second name can be right only if its first is wrong."""
-    beaten = (ious(boxes[:, None], boxes) > RIVAL) & (chances > chances[:, None])
-    return chances * (1 - (beaten * chances).max(1, initial=0))
+def weaken_rivals(boxes: np.ndarray, labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """An object's second name, or a second box for a part of it, is likely to be a mistake."""
+    overlaps, sizes = ious(boxes[:, None], boxes), areas(boxes)
+    inside = (
+        overlaps / (1 + overlaps) * (sizes + sizes[:, None]) / np.minimum(sizes, sizes[:, None])
+    )
+    nested = (labels == labels[:, None]) & (inside > NESTED) & (overlaps > LARGE_PART)
+    doubts = np.maximum(overlaps > RIVAL, nested / 2) * chances * (chances > chances[:, None])
+    return chances * (1 - doubts.max(1, initial=0))
 
 
 def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
@@ -47,7 +53,7 @@ def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
     labels, boxes = table[:, 0].astype(int), table[:, 2:].round(1)
     chances = calibrated(table[:, 1], card.calibration)
     if not card.pretrained_head:
-        chances = weaken_rivals(boxes, chances)
+        chances = weaken_rivals(table[:, 2:], labels, chances)
     allowed = np.broadcast_to(query.classes, len(card.labels))[labels]
     wanted = np.flatnonzero(allowed & (chances >= query.threshold))
     return [query.finding(labels[i], chances[i], box=tuple(boxes[i].tolist())) for i in wanted]

@@ -18,7 +18,7 @@ from visiontool.tasks.calibration import calibrated, fit_calibration
 from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, iou, pick
 from visiontool.tasks.detect.head import AnchorHead, Grid
 from visiontool.tasks.detect.opinion import Candidates
-from visiontool.tasks.head import DENSE, Example, Losses, Predictions, Recipe
+from visiontool.tasks.head import DENSE, WHOLE_ZOOM, Example, Losses, Predictions, Recipe
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.targets import visible_objects
 
@@ -154,6 +154,6 @@ RECIPE = Recipe(
     batch_size=8,
     presentations=4_400,
     views=10,
-    zoom=(0.65, 1.25),
+    zoom=WHOLE_ZOOM,
     thresholds=thresholds,
 )

@@ -17,7 +17,7 @@ from torch import Tensor
 from visiontool.core.masks import BACKGROUND, IGNORE
 from visiontool.datasets.samples import Dataset, Sample
 from visiontool.nets.trunk import Features
-from visiontool.tasks.head import DENSE, Example, Losses, Predictions, Recipe
+from visiontool.tasks.head import DENSE, WHOLE_ZOOM, Example, Losses, Predictions, Recipe
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.segment.head import Decoder
 from visiontool.tasks.segment.metric import score
@@ -138,7 +138,7 @@ RECIPE = Recipe(
     batch_size=8,
     presentations=4_000,
     views=3,
-    zoom=(0.6, 1.25),
+    zoom=WHOLE_ZOOM,
     thresholds=thresholds,
     repeats=repeats,
 )

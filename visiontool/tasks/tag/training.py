@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 from visiontool.core.geometry import STRIDE
 from visiontool.nets.backbones import DETR, IMAGENET
 from visiontool.nets.trunk import Features
-from visiontool.tasks.head import Example, Losses, Recipe
+from visiontool.tasks.head import WHOLE_ZOOM, Example, Losses, Recipe
 from visiontool.tasks.tag.head import CellTagger, PooledTagger
 from visiontool.tasks.targets import label_chances, visible_objects
 
@@ -60,5 +60,5 @@ RECIPE = Recipe(
     batch_size=32,
     presentations=40_000,
     views=2,
-    zoom=(0.6, 1.25),
+    zoom=WHOLE_ZOOM,
 )
