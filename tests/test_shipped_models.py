@@ -67,6 +67,18 @@ def test_a_task_alone_agrees_with_run(cli, photos, answers):
     assert record["detect"] == answers["coffee"]["detect"]
 
 
+def test_instances_are_the_detections_with_masks(cli, photos, answers):
+    [record] = cli("segment", photos / "coffee.png", "--instances", "--device", "cpu").records
+    boxes = [
+        {key: found[key] for key in ("label", "class", "score", "box")}
+        for found in record["segment"]
+    ]
+    assert boxes == answers["coffee"]["detect"]
+    [cup] = [found for found in record["segment"] if found["label"] == "cup"]
+    mask = decode_mask(cup["mask"])
+    assert mask[150, 290] and not mask[24, 174] and mask.sum() == cup["area"]
+
+
 def test_the_teacher_detects(cli, photos):
     [record] = cli("detect", photos / "chelsea.png", "--model", "coco-detr").records
     assert labels(record["detect"]) == ["cat"]

@@ -85,6 +85,26 @@ def test_each_task_learns_and_its_model_predicts(toys, tmp_path, task, figure, l
     assert best.label == CLASSES[1]
 
 
+def test_instances_learn_with_a_detector_of_their_own(toys, tmp_path):
+    options = "--instances", "--epochs", 5, "--size", 64, "--batch-size", 8, "--threshold", 0.2
+    model, _ = train("segment", toys / "objects.json", tmp_path / "mine.safetensors", *options)
+    assert (model.card.detector, model.card.threshold) == ("own", 0.2)
+    assert model.card.training["validation"]["mIoU"] > 0.7
+    bar = Predictor(models=[model.path], device="cpu")(toys / "images" / "1.png")["segment"][0]
+    assert bar.label == "bar" and bar.box and bar.area == pytest.approx(64 * 18, rel=0.3)
+
+
+def test_a_teachers_labels_join_the_training_set(toys, photos, tmp_path, stop_after_training):
+    text = (toys / "objects.json").read_text().replace('"disc"', '"cup"').replace('"bar"', '"cat"')
+    (data := tmp_path / "renamed.json").write_text(text)
+    options = "--images", toys / "images", "--epochs", 1, "--size", 96
+    taught = "--teacher", "coco-detr", "--unlabelled", photos
+    stop_after_training("detect", data, tmp_path / "m.safetensors", *options, *taught)
+    card = load_model(tmp_path / "m.run" / "draft.safetensors").card
+    assert (card.training["images"], card.training["model_labelled_images"]) == (32 + 4, 4)
+    assert "objects" in card.maps
+
+
 def test_an_unfrozen_model_runs_on_both_engines(toys, tmp_path):
     options = "--unfreeze", "--epochs", 3, "--size", 96, "--batch-size", 8
     model, _ = train("classify", toys / "kinds", tmp_path / "tuned.safetensors", *options)

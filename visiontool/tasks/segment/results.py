@@ -27,6 +27,7 @@ def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
     confidence = np.bincount(classes[0].ravel(), scores[0].ravel(), len(cells)) / cells.clip(1)
     # A doubtful class leaves its cells to the next best, and the background is never in doubt.
     sure = np.append(confidence[:-1] >= query.threshold, True)
+    left = ~sure[classes[0]]
     wanted = np.append(query.wanted(confidence[:-1]), False)
 
     shrink = min(1, FINEST_SIDE / max(query.width, query.height))
@@ -35,7 +36,7 @@ def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
     class_map = np.full(size[::-1], BACKGROUND, np.int16)
     for index in np.flatnonzero(sure & (cells > 0)):
         own = classes == index
-        score = cv2.resize(without_specks((scores * own).sum(0), own[0]), size)
+        score = cv2.resize(without_specks((scores * own).sum(0), own[0] | own[1] & left), size)
         np.copyto(class_map, int(index) if wanted[index] else BACKGROUND, where=score > best)
         np.maximum(best, score, out=best)
     full_size = query.height, query.width
