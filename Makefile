@@ -79,7 +79,8 @@ build/segment-1.safetensors: | weights/imagenet.safetensors
 	$(call FIRST,segment) $(CLASS_MASKS) --epochs 2 --rate 0.002
 
 weights/coco-segment.safetensors: | build/segment-1.safetensors weights/coco-instances.safetensors
-	$(call NEXT,segment) $(CLASS_MASKS) --teacher coco-instances --epochs 1 --rate 0.001
+	$(call NEXT,segment) $(CLASS_MASKS) --teacher coco-instances --epochs 1 --rate 0.001 \
+		--threshold 0.7
 
 build/pose-1.safetensors: | weights/coco-detect.safetensors
 	$(call FIRST,pose) $(PEOPLE) --epochs 6 --views 3

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import skimage.data
 import torch
 from PIL import Image
 
@@ -84,9 +85,12 @@ def test_the_teacher_detects(cli, photos):
     assert labels(record["detect"]) == ["cat"]
 
 
-def test_a_flat_image_shows_nothing():
-    record = Predictor(device="cpu")(np.full((480, 640, 3), 128, np.uint8))
-    assert [record[task] for task in ("tag", "detect", "segment", "pose")] == [[]] * 4
+def test_flat_noisy_and_written_images_show_nothing():
+    flat = np.full((480, 640, 3), 128, np.uint8)
+    noise = np.random.default_rng(0).normal(128, 20, flat.shape).astype(np.uint8)
+    page = np.dstack([skimage.data.page()] * 3)
+    for record in Predictor(device="cpu").stream([flat, noise, page]):
+        assert [record[task] for task in ("tag", "detect", "segment", "pose")] == [[]] * 4
 
 
 def test_tiles_find_what_is_too_small_for_the_whole_view(photos):
