@@ -10,6 +10,7 @@ from visiontool.tasks.task import Outputs, Query
 SAME_OBJECT = 0.55  # the IoU above which two boxes of a class are one object
 SAME_BOX = 0.7  # the IoU above which a suppressed box has a say in where the object is
 RIVAL = 0.8  # the IoU above which boxes of two classes are two names for one object
+FAINTEST_RIVAL = 0.01  # at a threshold of 0 there are thousands of boxes, too many to pair up
 NESTED, LARGE_PART = 0.85, 0.3  # the share of one box that lies in another, and their IoU
 
 
@@ -29,12 +30,13 @@ def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarra
 
 def weaken_rivals(boxes: np.ndarray, labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """An object's second name, or a second box for a part of it, is likely to be a mistake."""
-    overlaps, sizes = ious(boxes[:, None], boxes), areas(boxes)
-    inside = (
-        overlaps / (1 + overlaps) * (sizes + sizes[:, None]) / np.minimum(sizes, sizes[:, None])
-    )
-    nested = (labels == labels[:, None]) & (inside > NESTED) & (overlaps > LARGE_PART)
-    doubts = np.maximum(overlaps > RIVAL, nested / 2) * chances * (chances > chances[:, None])
+    rivals = chances >= FAINTEST_RIVAL
+    overlaps, own, theirs = ious(boxes[:, None], boxes[rivals]), areas(boxes), areas(boxes[rivals])
+    shared = overlaps / (1 + overlaps) * (own[:, None] + theirs)
+    inside = shared / np.minimum(own[:, None], theirs)
+    nested = (labels[:, None] == labels[rivals]) & (inside > NESTED) & (overlaps > LARGE_PART)
+    surer = chances[rivals] * (chances[rivals] > chances[:, None])
+    doubts = np.maximum(overlaps > RIVAL, nested / 2) * surer
     return chances * (1 - doubts.max(1, initial=0))
 
 
