@@ -12,16 +12,15 @@ import pytest
 import torch
 from PIL import Image
 from sklearn.datasets import load_digits
-from test_train import stop_after_training, train  # noqa: F401
+from test_train import stop_after_training, train, train_one_epoch_and_die  # noqa: F401
 
-from visiontool import Predictor, UserError
+from visiontool import Predictor
 from visiontool.core.images import read_picture
 from visiontool.core.models import load_model
 from visiontool.tasks import TASKS
 from visiontool.train import features, loop, memory
 from visiontool.train.data import Source, gather
 from visiontool.train.examples import Viewer
-from visiontool.train.journal import Journal
 
 LENET = "--backbone", "lenet", "--scratch", "--no-flip"
 # Rounding to bfloat16 would drive two runs apart, and hide a fault of the same size.
@@ -105,14 +104,8 @@ def test_a_resumed_run_from_scratch_ends_as_an_unbroken_one(
     options = "--scratch", "--epochs", 2, "--val-fraction", 0.8
     unbroken = stop_after_training("classify", digits, tmp_path / "a.safetensors", *options)
 
-    def save_and_die(*arguments, save=Journal.save):
-        save(*arguments)
-        raise SystemExit(0)
-
     output = tmp_path / "b.safetensors"
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="no model file"):
-        patch.setattr(Journal, "save", save_and_die)
-        train("classify", digits, output, *options)
+    train_one_epoch_and_die(monkeypatch, "classify", digits, output, *options)
     resumed = stop_after_training("classify", digits, output, *options, "--resume")
     assert all(np.array_equal(resumed[name], unbroken[name]) for name in unbroken)
 

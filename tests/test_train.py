@@ -40,6 +40,16 @@ def train(task, data, output, *options):
     return load_model(output), result
 
 
+def train_one_epoch_and_die(monkeypatch, *arguments):
+    def save_and_die(*state, save=Journal.save):
+        save(*state)
+        raise SystemExit(0)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="no model file"):
+        patch.setattr(Journal, "save", save_and_die)
+        train(*arguments)
+
+
 @pytest.fixture
 def stop_after_training(monkeypatch):
     """Ends a run before it compiles and scores its model, and gives the head that it made."""
@@ -126,14 +136,8 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
     data, options = toys / "objects.json", ("--epochs", 3, "--size", 96, "--seed", 7)
     unbroken = stop_after_training("detect", data, tmp_path / "a.safetensors", *options)
 
-    def save_and_die(*arguments, save=Journal.save):
-        save(*arguments)
-        raise SystemExit(0)
-
     output = tmp_path / "b.safetensors"
-    with monkeypatch.context() as patch, pytest.raises(UserError, match="no model file"):
-        patch.setattr(Journal, "save", save_and_die)
-        train("detect", data, output, *options)
+    train_one_epoch_and_die(monkeypatch, "detect", data, output, *options)
     with pytest.raises(UserError, match="unfinished run"):
         train("detect", data, output, *options)
     with pytest.raises(UserError, match="other data or options"):
