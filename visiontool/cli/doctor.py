@@ -1,7 +1,6 @@
 """`visiontool doctor`."""
 
 import platform
-from importlib.metadata import version
 
 from visiontool.cli.facts import print_rows
 from visiontool.cli.options import Device, Precision
@@ -16,6 +15,8 @@ _WHY = {
 
 def doctor(device: Device = "auto", precision: Precision = "auto") -> None:
     """Show the device, engine, precision and caches in use, and why."""
+    from importlib.metadata import version
+
     from visiontool.core.files import bytes_in, cache_dir
     from visiontool.core.parallel import allowed_cores
     from visiontool.engines import choose_device, cuda_devices, open_engine

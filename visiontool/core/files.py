@@ -72,7 +72,10 @@ def trim(folder: Path, limit: int) -> None:
     for status, path in sorted(_listing(folder), key=lambda file: -file[0].st_mtime):
         limit -= status.st_size
         if limit < 0:
-            path.unlink(missing_ok=True)
+            with suppress(
+                FileNotFoundError, PermissionError
+            ):  # Windows keeps a file that is mapped
+                path.unlink()
 
 
 def _listing(folder: Path) -> Iterator[tuple[os.stat_result, Path]]:

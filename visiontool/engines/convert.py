@@ -1,4 +1,4 @@
-"""From the torch network to OpenVINO's form, for inputs of any size."""
+"""From the torch network to OpenVINO's form."""
 
 import warnings
 
@@ -15,7 +15,8 @@ def convert(network: Network) -> ov.Model:
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), torch.random.fork_rng([]):
         graph = Graph(network, int8=True)
         traced = torch.jit.trace(graph, example, strict=False, check_trace=False)
-        model = ov.convert_model(traced, example_input=example, input=([1, -1, -1, 3], ov.Type.u8))
+        pixels = [1, *(network.shape or (-1, -1)), 3], ov.Type.u8
+        model = ov.convert_model(traced, example_input=example, input=pixels)
         for output, name in zip(model.outputs, graph(example), strict=True):
             output.get_tensor().set_names({name})
     return model

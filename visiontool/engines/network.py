@@ -25,6 +25,7 @@ class Network:
     backbone: Backbone | Cnn
     heads: tuple[Model, ...] = ()
     levels: tuple[str, ...] = ()  # feature maps to output too, channels last, for training
+    shape: tuple[int, int] | None = None  # of every image, if they have but one: that runs faster
 
     @property
     def tuned(self) -> Model | None:
@@ -34,7 +35,8 @@ class Network:
     @property
     def digest(self) -> str:
         heads = (model.tensor_digest for model in self.heads)
-        return digest_of(_source_digest(), self.backbone.identity, *heads, *self.levels)
+        ends = repr((self.levels, self.shape))
+        return digest_of(_source_digest(), self.backbone.identity, *heads, ends)
 
 
 class Engine(Protocol):

@@ -1,21 +1,42 @@
-"""The CPU engine: OpenVINO with an int8 trunk. Once a network is compiled, it needs no torch."""
+"""The CPU engine: OpenVINO in int8. Once a network is compiled, it needs no torch."""
 
-import io
-import zlib
+import threading
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 import numpy as np
 import openvino as ov
 
 from visiontool.core.console import busy
-from visiontool.core.files import atomic, cache_dir, digest_of, trim
+from visiontool.core.files import digest_of
 from visiontool.core.parallel import allowed_cores
+from visiontool.engines.compiled import keep, mapped
 from visiontool.engines.network import Network, Runner
 
-CACHE_LIMIT = 2 * 2**30
+_PROCESSOR = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+_tracing = threading.Lock()
+
+
+class Requests:
+    """A compiled network as a runner, for as many callers at once as it has streams."""
+
+    def __init__(
+        self, compiled: ov.CompiledModel, streams: int, blob: np.ndarray | None = None
+    ) -> None:
+        self._blob = blob  # OpenVINO goes on reading weights from it, and holds no reference
+        self._names = [output.get_any_name() for output in compiled.outputs]
+        self._idle: SimpleQueue[ov.InferRequest] = SimpleQueue()
+        for _ in range(streams):
+            self._idle.put(compiled.create_infer_request())
+
+    def __call__(self, images: Sequence[np.ndarray]) -> list[dict[str, np.ndarray]]:
+        request = self._idle.get()
+        try:
+            answers = [request.infer(image[None]).values() for image in images]
+        finally:
+            self._idle.put(request)
+        return [{n: x[0] for n, x in zip(self._names, answer, strict=True)} for answer in answers]
 
 
 class OpenVinoEngine:
@@ -32,6 +53,7 @@ class OpenVinoEngine:
         _ = ov.Tensor(ov.Type.u8, [1]).data
         self.config = {
             "INFERENCE_PRECISION_HINT": "f32",  # it would choose bf16, too coarse for coordinates
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 64,  # the inputs of a ByteLinear that share a range
             "INFERENCE_NUM_THREADS": cores,
             "NUM_STREAMS": self.streams,
             "ENABLE_CPU_PINNING": False,
@@ -40,55 +62,30 @@ class OpenVinoEngine:
     def load(self, network: Network) -> Runner:
         processor = [self.core.get_property("CPU", name) for name in _PROCESSOR]
         key = digest_of(network.digest, ov.get_version(), str(processor))
-        path = cache_dir() / "compiled" / f"{key}.blob"
-        compiled = self._read(path) or self._compile(network, path)
-        names = [output.get_any_name() for output in compiled.outputs]
-        idle: SimpleQueue[ov.InferRequest] = SimpleQueue()
-        for _ in range(self.streams):
-            idle.put(compiled.create_infer_request())
+        if (blob := mapped(key)) is None:
+            return self._compile(network, key)
+        # This is most of a warm start and takes one core, so each network opens on its own thread.
+        opening = ThreadPoolExecutor(1).submit(self._open, network, key, blob)
+        return lambda images: opening.result()(images)
 
-        def run(images: Sequence[np.ndarray]) -> list[dict[str, np.ndarray]]:
-            request = idle.get()
-            try:
-                answers = [request.infer(image[None]).values() for image in images]
-            finally:
-                idle.put(request)
-            return [{n: x[0] for n, x in zip(names, answer, strict=True)} for answer in answers]
+    def _open(self, network: Network, key: str, blob: np.ndarray) -> Requests:
+        try:
+            opened = self.core.import_model(ov.Tensor(blob, shared_memory=True), "CPU", self.config)
+        except RuntimeError:
+            return self._compile(network, key)
+        return Requests(opened, self.streams, blob)
 
-        return run
-
-    def _read(self, path: Path) -> ov.CompiledModel | None:
-        with suppress(OSError, RuntimeError):
-            content = np.fromfile(path, np.uint8)
-            # OpenVINO may crash on a damaged blob rather than refuse it.
-            if _checksum(content[:-4].data) == content[-4:].tobytes():
-                with suppress(OSError):
-                    path.touch()
-                blob = io.BytesIO(content[:-4].data)
-                return self.core.import_model(blob, "CPU", self.config)
-        return None
-
-    def _compile(self, network: Network, path: Path) -> ov.CompiledModel:
+    def _compile(self, network: Network, key: str) -> Requests:
         network.backbone.download()
         names = ", ".join(model.name for model in network.heads) or network.backbone.name
-        with busy(f"Compiling {names} for this CPU, once."):
+        with _tracing, busy(f"Compiling {names} for this CPU, once."):
             from visiontool.engines.convert import convert
             from visiontool.engines.torch_setup import release_memory
 
             model = convert(network)
             release_memory()
             compiled = self.core.compile_model(model, "CPU", self.config)
-            blob = compiled.export_model().getbuffer()
-            with suppress(OSError), atomic(path) as scratch, scratch.open("wb") as file:
-                file.writelines([blob, _checksum(blob)])  # with a full disk, only speed is lost
-            trim(path.parent, CACHE_LIMIT)
-            del model, blob
+            keep(key, compiled.export_model().getbuffer())
+            del model
             release_memory()
-        return compiled
-
-
-_PROCESSOR = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
-
-
-def _checksum(blob: memoryview) -> bytes:
-    return zlib.crc32(blob).to_bytes(4)
+        return Requests(compiled, self.streams)

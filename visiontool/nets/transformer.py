@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from visiontool.nets.quantise import Quantiser, equalise
+from visiontool.nets.quantise import Quantiser, equalise, round_linear_layers
 
 WIDTH, HEADS, HIDDEN, DEPTH = 256, 8, 2048, 6
 
@@ -81,6 +81,7 @@ class EncoderLayer(nn.Module):
         equalise([self.fc1], [self.expanded], [self.fc2])
         self.attended.enable(self.fc1)
         self.expanded.enable(self.fc2)
+        round_linear_layers(self, spared=[self.fc1, self.fc2])
 
 
 class DecoderLayer(EncoderLayer):

@@ -103,6 +103,8 @@ class Analyzer:
         classes = (own >= 0) & self._classes[key][own]
         # No box under the square could reach the threshold in a geometric mean.
         least = query.threshold ** (2 if TASKS[model.card.task].rescores else 1)
+        if self.settings.threshold is None:  # by default, only what the detector would report
+            least = max(least, min(model.detector.card.threshold, query.threshold))
         wanted = replace(query, card=model.detector.card, classes=classes, threshold=least)
         least_area = (model.card.smallest * model.detector.card.size) ** 2
         return [

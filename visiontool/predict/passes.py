@@ -19,7 +19,10 @@ class Pass:
     def __init__(self, engine: Engine, models: list[Model], size: int) -> None:
         self.models, self.size = models, size
         self.frame = TASKS[models[0].card.task].seen_by(models[0].card).frame
-        self.runner = engine.load(Network(backbone_of(models[0].card), tuple(models)))
+        wide, tall = (self.frame(region, size) for region in ((0, 0, 9, 1), (0, 0, 1, 9)))
+        alike = (wide.height, wide.width) == (tall.height, tall.width)
+        shape = (wide.height, wide.width) if alike else None
+        self.runner = engine.load(Network(backbone_of(models[0].card), tuple(models), shape=shape))
 
     def __call__(
         self, picture: Picture, regions: list[Box]
