@@ -22,10 +22,10 @@ TRIALS = [
     ("coco-pose", "pose", "coco/keypoints_dev.json", "AP"),
 ]
 
-# Options and environment. Capping oneDNN at AVX2 runs the kernels of a CPU without VNNI.
+# Options and environment. The two caps run the kernels of a CPU without VNNI.
 PATHS: dict[str, tuple[list[str], dict[str, str]]] = {
     "int8": ([], {}),
-    "int8-avx2": ([], {"ONEDNN_MAX_CPU_ISA": "AVX2"}),
+    "int8-avx2": ([], {"OV_CPU_MAX_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}),
     "fp32": (["--precision", "fp32"], {}),
 }
 

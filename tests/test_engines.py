@@ -12,6 +12,7 @@ from visiontool import Predictor
 from visiontool.core.files import trim
 from visiontool.core.parallel import allowed_cores
 
+AVX2 = {"OV_CPU_MAX_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}  # either alone is no real CPU
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
@@ -24,7 +25,7 @@ def reference(photos):
     ("options", "environment"),
     [
         pytest.param(["--device", "cpu"], {}, id="int8"),
-        pytest.param(["--device", "cpu"], {"ONEDNN_MAX_CPU_ISA": "AVX2"}, id="int8 without VNNI"),
+        pytest.param(["--device", "cpu"], AVX2, id="int8 without VNNI"),
         pytest.param(["--device", "cuda"], {}, id="cuda", marks=needs_cuda),
     ],
 )

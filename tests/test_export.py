@@ -39,12 +39,12 @@ class Exported:
         answers = self.session.run(names, {"pixels": np.stack(images)})
         return {name.split(".")[1]: x[-1] for name, x in zip(names, answers, strict=True)}
 
-    def findings(self, key, model, photo, size=None, subject=None, threshold=None):
+    def findings(self, key, model, photo, size=None, subject=None):
         """Read as the product reads its own engines' outputs, from the second image of a batch."""
         picture, card = read_picture(photo), load_model(model).card
         whole = 0, 0, picture.width, picture.height
         view = view_of(card, size, subject.box if subject else whole)
-        pixels, threshold = view.render(picture), threshold or self.models[key]["threshold"]
+        pixels, threshold = view.render(picture), self.models[key]["threshold"]
         query = Query(card, view, *whole[2:], threshold, top=5, subject=subject)
         found = TASKS[card.task].read(self.outputs(key, 255 - pixels, pixels), query)
         return sorted(found, key=lambda finding: -finding.score)
@@ -109,8 +109,7 @@ def test_a_model_of_crops_takes_a_detectors_boxes(coco, photos, tmp_path, model,
     file, photo = Exported(tmp_path / "m.onnx", model), photos / "astronaut.png"
     assert f"export {model} --detector" in file.notices
     assert (file.input["framing"], file.input["multiple"]) == (framing, None)
-    least = file.models[key]["threshold"] ** (2 if key == "pose" else 1)
-    boxes = coco.findings("detect", file.models[key]["detector"], photo, 256, threshold=least)
+    boxes = coco.findings("detect", file.models[key]["detector"], photo, 256)
     person = next(found for found in boxes if found.label == "person")
     subject = replace(person, index=file.models[key]["labels"].index("person"))
     expected = exact(models=model, size=256, classes="person", top=1)(photo)[key]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from visiontool import Predictor
 from visiontool.core.masks import decode_mask
@@ -61,6 +61,16 @@ def test_pose_finds_the_astronauts_face_and_nobody_else(answers):
     assert points["left_eye"][0] > points["right_eye"][0]
     assert points["left_ankle"][2] < 0.2 < points["nose"][2]
     assert answers["chelsea"]["pose"] == answers["coffee"]["pose"] == []
+
+
+def test_by_default_only_people_whom_detect_reports_get_a_skeleton(photos):
+    """Ever more blurred, the astronaut passes from a sure person through a doubtful one to none."""
+    photo = Image.open(photos / "astronaut.png")
+    frames = [np.array(photo.filter(ImageFilter.GaussianBlur(r))) for r in range(0, 24, 2)]
+    records = list(Predictor(device="cpu").stream(frames))
+    assert records[0]["pose"] and not records[-1]["pose"]
+    for record in records:
+        assert {found.box for found in record["pose"]} <= {found.box for found in record["detect"]}
 
 
 def test_a_task_alone_agrees_with_run(cli, photos, answers):
