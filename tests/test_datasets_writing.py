@@ -8,10 +8,10 @@ import pytest
 from dataset_files import HEIGHT, WIDTH, boxes, coco_set
 from pycocotools import mask as coco_mask
 
+from visiontool.core.masks import as_text
 from visiontool.datasets import read_dataset
 from visiontool.datasets.convert import write_dataset
 from visiontool.datasets.samples import Sample, Shape
-from visiontool.datasets.shapes import as_text
 from visiontool.datasets.writing import coco_annotation, voc_text, yolo_text
 
 NAMES = ["<b>猫</b> & co", "no", "=1+1"]

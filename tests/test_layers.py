@@ -1,9 +1,13 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import visiontool
+from visiontool.cli import predict
+from visiontool.cli.options import Command
+from visiontool.tasks import COMMANDS
 
 LAYERS = [
     "cli",
@@ -26,3 +30,8 @@ def test_imports_point_down(layer):
     text = "\n".join(source.read_text(encoding="utf-8") for source in sources)
     imported = set(re.findall(r"(?:from|import) visiontool\.(\w+)", text))
     assert imported <= set(LAYERS[LAYERS.index(layer) :])
+
+
+def test_the_command_line_names_every_task():
+    assert list(get_args(Command)) == COMMANDS
+    assert [*predict._COMMANDS] == [*COMMANDS, "run"]

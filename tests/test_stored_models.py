@@ -8,24 +8,32 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-from visiontool.core.models import load_model
+from visiontool.core.models import FORMAT_VERSION, load_model
 from visiontool.engines.graph import load_head
 from visiontool.nets.backbones import STRIDES
 
-# What the release of format 1 stored for each kind of head, and the digest that it gave to a file
-# of ones in that form. Resuming compares digests.
-FORMAT_1 = (Path(__file__).parent / "stored" / "format-1.jsonl").read_text().splitlines()
+
+def stored_in(version):
+    """What that format's release stored for each kind of head, and the digest that it gave to a
+    file of ones in that form. Resuming compares digests."""
+    lines = (Path(__file__).parent / "stored" / f"format-{version}.jsonl").read_text().splitlines()
+    return [
+        pytest.param(version, stored, id=f"{version}-{stored['card']['task']}")
+        for stored in map(json.loads, lines)
+    ]
 
 
-@pytest.mark.parametrize("stored", [*map(json.loads, FORMAT_1)], ids=lambda s: s["card"]["task"])
-def test_format_1_opens_whole_under_the_same_digest(stored, tmp_path):
+@pytest.mark.parametrize(
+    ("version", "stored"), [case for v in range(FORMAT_VERSION) for case in stored_in(v + 1)]
+)
+def test_each_format_opens_whole_under_the_same_digest(version, stored, tmp_path):
     tensors = {name: np.ones(*form) for name, form in stored["tensors"].items()}
-    metadata = {"format_version": "1", "model": json.dumps(stored["card"])}
+    metadata = {"format_version": str(version), "model": json.dumps(stored["card"])}
     save_file(tensors, tmp_path / "old.safetensors", metadata)
 
     model = load_model(tmp_path / "old.safetensors")
     assert model.digest == stored["digest"]
     head = load_head(model).eval()  # which refuses a tensor too few or too many
     maps = model.card.maps.items()
-    features = {name: torch.zeros(1, n, *[64 // STRIDES[name]] * 2) for name, n in maps}
+    features = {name: torch.zeros(1, n, *[64 // STRIDES.get(name, 64)] * 2) for name, n in maps}
     assert all(len(output) == 1 for output in head(features).values())

@@ -1,7 +1,7 @@
 """What `data check` shows of a data set: its counts, and some of its samples, drawn."""
 
 from collections import Counter
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,17 @@ from rich.text import Text
 
 from visiontool.core.console import printable, track
 from visiontool.core.errors import UserError
-from visiontool.core.files import atomic
 from visiontool.core.images import read_picture
-from visiontool.core.models import Card
 from visiontool.datasets.assembly import all_classes, with_classes
 from visiontool.datasets.files import distinct_names
-from visiontool.datasets.findings import findings_of
+from visiontool.datasets.findings import card_of, findings_of
 from visiontool.datasets.reading import Fault
 from visiontool.datasets.samples import Dataset
 from visiontool.outputs.draw import draw
+from visiontool.outputs.folders import encode_picture, save
+from visiontool.tasks import COMMANDS
 
-_TASKS = ("classify", "tag", "detect", "segment", "pose")
 _DRAWN_SIDE = 1280
-_POSE_CARD = Card("pose", [], "", "", 0, 0, keypoint_threshold=0.5)  # drawing takes limbs from one
 
 
 def summarise(layout: str, parts: dict[str, Dataset], faults: list[Fault]) -> dict[str, Any]:
@@ -34,7 +32,7 @@ def summarise(layout: str, parts: dict[str, Dataset], faults: list[Fault]) -> di
     paths = Counter(path for part in parts.values() for path in {s.path for s in part.samples})
     return {
         "layout": layout,
-        "tasks": [task for task in _TASKS if any(task in part.tasks for part in parts.values())],
+        "tasks": [task for task in COMMANDS if any(task in part.tasks for part in parts.values())],
         "classes": classes,
         "keypoints": posed.keypoints,
         "flip_order": posed.flip_order,
@@ -125,16 +123,13 @@ def draw_samples(parts: dict[str, Dataset], folder: Path, limit: int) -> int:
             (part, s, home / f"{Path(n).stem}.jpg") for s, n in zip(chosen, names, strict=True)
         ]
     homes = {path.parent.resolve() for *_, path in jobs}
-    if homes & {
-        home.resolve() for home in {s.path.parent for p in parts.values() for s in p.samples}
-    }:
+    sources = {sample.path.parent for part in parts.values() for sample in part.samples}
+    if homes & {source.resolve() for source in sources}:
         raise UserError(f"Drawings in {folder} would mix with the images: choose another folder.")
 
     for part, sample, path in track(jobs, "Drawing"):
         located: list[str] = [task for task in ("segment", "detect", "pose") if task in part.tasks]
         results = {task: findings_of(part, sample, task) for task in located or ["tag"]}
-        card = replace(_POSE_CARD, keypoints=part.keypoints, skeleton=part.skeleton)
-        pixels = draw(read_picture(sample.path, _DRAWN_SIDE), results, {"pose": card})
-        with atomic(path) as scratch:
-            Image.fromarray(pixels).save(scratch, "JPEG", quality=90)
+        pixels = draw(read_picture(sample.path, _DRAWN_SIDE), results, {"pose": card_of(part)})
+        save(path, encode_picture(Image.fromarray(pixels), path.suffix))
     return len(jobs)

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, get_args
 
 import typer
 
@@ -20,8 +20,7 @@ visiontool eval pose keypoints.json --images photos --predictions results.json -
 
 def evaluate(
     task: Annotated[
-        Literal["classify", "tag", "detect", "segment", "pose"],
-        typer.Argument(metavar="TASK", help="classify, tag, detect, segment or pose."),
+        options.Command, typer.Argument(metavar="TASK", help=", ".join(get_args(options.Command)))
     ],
     data: Annotated[Path, typer.Argument(help="A labelled data set: its folder or its file.")],
     model: Annotated[
@@ -89,6 +88,8 @@ def evaluate(
         settings = Settings(size=size, device=device, precision=precision, batch_size=batch_size)
         trial = (try_true_boxes if true_boxes else try_model)(source, dataset, settings)
     scores = trial.score(tolerances)
+    if true_boxes:
+        scores.threshold = None  # every object is given, so there is none to choose
 
     if as_json:
         print(json.dumps(scores.figures | {"per_class": scores.per_class}))
@@ -106,11 +107,8 @@ def evaluate(
 
 
 def _check_report(path: Path, overwrite: bool) -> None:
-    from visiontool.core.files import is_writable
+    from visiontool.outputs.folders import check_file
 
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+    if path.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--report takes the name of a file that ends in .html, not {path}.")
-    if path.exists() and not overwrite:
-        raise UserError(f"{path} exists. Add --overwrite to replace it.")
-    if not is_writable(path.parent):
-        raise UserError(f"Cannot write the report into {path.parent}.")
+    check_file(path, overwrite)

@@ -1,6 +1,5 @@
 """`visiontool explain`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,7 +52,7 @@ def explain(
     from PIL import Image
 
     from visiontool.core.images import read_picture
-    from visiontool.outputs.folders import check_replaceable, encode_picture, save
+    from visiontool.outputs.folders import check_file, encode_picture, save
     from visiontool.outputs.places import check_creatable
     from visiontool.predict.analyzer import DECODED_SIDE
 
@@ -68,9 +67,8 @@ def explain(
 
     wishes = Wishes(labels, layer or (), top, threshold, size)
     pictures = Explainer(chosen, picture, wishes).pictures()
-    for path in filter(os.path.lexists, map(output.joinpath, pictures)):
-        check_creatable(path, folder=False)
-        check_replaceable(path, overwrite)
+    for name in pictures:
+        check_file(output / name, overwrite)
     for name, pixels in pictures.items():
         save(output / name, encode_picture(Image.fromarray(pixels), ".png"))
     print(*(printable(str(output / name)) for name in pictures), sep="\n")

@@ -1,6 +1,5 @@
 """`visiontool export`."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -34,8 +33,7 @@ def export(
 ) -> None:
     """Write a model, or several heads on one trunk, as one ONNX file."""
     from visiontool.insight.bundle import Bundle
-    from visiontool.outputs.folders import check_replaceable, save
-    from visiontool.outputs.places import check_creatable
+    from visiontool.outputs.folders import check_file, save
     from visiontool.predict.choice import choose_models
 
     models = choose_models((), names)
@@ -47,9 +45,7 @@ def export(
     bundle = Bundle(models, size)
     if output.suffix.lower() != ".onnx":  # or --overwrite could replace the model itself
         raise UserError(f"--output must end in .onnx, which {output} does not.")
-    check_creatable(output, folder=False)
-    if os.path.lexists(output):
-        check_replaceable(output, overwrite)
+    check_file(output, overwrite)
 
     with busy(f"Exporting {', '.join(model.name for model in models.values())}."):
         from visiontool.insight.export import export as to_onnx

@@ -1,13 +1,17 @@
 """Options that several commands share, so that each is spelled and explained once."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 from visiontool.core.errors import UserError
 
 _ENGINE = "Engine"
+
+# Spelled out, so that --help imports no task. A test holds them to the task table.
+Command = Literal["classify", "tag", "detect", "segment", "pose"]
+Norm = Literal["batch", "group", "layer", "instance", "frn", "none"]
 
 Device = Annotated[
     str,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from visiontool.cli.options import BatchSize, Precision, Size
+from visiontool.cli.options import BatchSize, Instances, Precision, Size
 
 Format = StrEnum("Format", "table jsonl csv coco yolo voc png paths")
 
@@ -65,9 +65,7 @@ class PredictOptions:
     tile: Annotated[
         bool, _reporting("--tile", help="Detect small objects in large images, tile by tile.")
     ] = False
-    instances: Annotated[
-        bool, _reporting("--instances", help="Segment into a mask an object, not a mask a class.")
-    ] = False
+    instances: Instances = False
     format: Annotated[
         Format | None,
         _writing(help="Default: by the suffix of --output; table on a terminal; else jsonl."),

@@ -1,7 +1,7 @@
 """`visiontool summary`."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from rich import box
 from rich.console import Console
@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Argument, Option
 
+from visiontool.cli.options import Norm
 from visiontool.core.console import printable
 
 EXAMPLES = """Examples:
@@ -31,7 +32,7 @@ def summary(
         int | None, Option(min=8, max=2048, help="The input's side. Default: its usual one.")
     ] = None,
     norm: Annotated[
-        Literal["batch", "group", "layer", "instance", "frn", "none"] | None,
+        Norm | None,
         Option(help="For a backbone: the normalisation, as in `train`."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,

@@ -6,14 +6,16 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
 from visiontool.cli.options import (
+    Command,
     Device,
     IgnoreIndex,
     Instances,
+    Norm,
     Overwrite,
     Sigmas,
     check_instances,
@@ -65,7 +67,7 @@ def _one_voice() -> Iterator[None]:
 
 
 def train(
-    task: Literal["classify", "tag", "detect", "segment", "pose"],
+    task: Command,
     data: Annotated[list[Path], Argument(help="A data set, or several to join by class name.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The model to write.")],
     val: Annotated[
@@ -104,7 +106,7 @@ def train(
         str | None, _tuning("What finds the objects for pose or --instances. Default: a new one.")
     ] = None,
     norm: Annotated[
-        Literal["batch", "group", "layer", "instance", "frn", "none"] | None,
+        Norm | None,
         _tuning("The normalisation, with --scratch. Default: the backbone's own."),
     ] = None,
     epochs: Annotated[int | None, _tuning("Default: by the size of the set.", min=1)] = None,
@@ -146,9 +148,25 @@ def train(
     device = _own_device(device)
     sources = [Source(path, folders[i % len(folders)]) for i, path in enumerate(data)]
     options = Options(
-        start, detector, backbone, unfreeze, size, epochs, batch_size, rate, views, flip, seed,
-        time, cache_gb, device, tuple(parse_sigmas(sigmas) or ()) or None, scratch, norm, threshold,
-    )  # fmt: skip
+        start=start,
+        detector=detector,
+        backbone=backbone,
+        unfreeze=unfreeze,
+        size=size,
+        epochs=epochs,
+        batch_size=batch_size,
+        rate=rate,
+        views=views,
+        flip=flip,
+        seed=seed,
+        seconds=time,
+        cache_gb=cache_gb,
+        device=device,
+        sigmas=parse_sigmas(sigmas),
+        scratch=scratch,
+        norm=norm,
+        threshold=threshold,
+    )
     options.check(task)
     check_output(output, resume, overwrite)
     learned, val_source = task_of(task, instances), Source(val, val_images) if val else None

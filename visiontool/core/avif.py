@@ -56,6 +56,7 @@ class EarlyAvif(ImageFile.ImageFile):
     def _open(self) -> None:
         import av
 
+        assert self.fp is not None
         try:
             self._container = av.open(self.fp, "r", format="mov")
             # The picture and its opacity, which is grey and is named or comes second.

@@ -128,13 +128,18 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
 
 
-def ious(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The intersection over union of one box with each of many, or of any that broadcast."""
+def shared_areas(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Of one box with each of many, or of any that broadcast."""
     width, height = (
         (np.minimum(box[..., i + 2], boxes[..., i + 2]) - np.maximum(box[..., i], boxes[..., i]))
         for i in (0, 1)
     )
-    shared = width.clip(0) * height.clip(0)
+    return width.clip(0) * height.clip(0)
+
+
+def ious(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The intersection over union, likewise."""
+    shared = shared_areas(box, boxes)
     return shared / (areas(box) + areas(boxes) - shared)
 
 

@@ -1,6 +1,6 @@
 """Class maps, and COCO's run-length masks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -37,8 +37,20 @@ def encode_patch(patch: np.ndarray, x: int, y: int, width: int, height: int) -> 
 def _encode(switches: np.ndarray, width: int, height: int) -> tuple[Rle, int]:
     """From the positions at which a mask starts and stops by turns."""
     counts = np.trim_zeros(np.diff(switches.ravel(), prepend=0, append=width * height), "b")
-    rle = coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
-    return rle | {"counts": rle["counts"].decode()}, int(counts[1::2].sum())
+    return from_runs(counts, width, height), int(counts[1::2].sum())
+
+
+def from_runs(counts: Sequence[int] | np.ndarray, width: int, height: int) -> Rle:
+    """From the lengths of the gaps and the runs, by turns: COCO's uncompressed form."""
+    if np.sum(counts) != width * height:
+        raise ValueError("the runs of a mask do not add up to its size")
+    runs = {"size": [height, width], "counts": counts}
+    return as_text(coco_mask.frPyObjects(runs, height, width))
+
+
+def as_text(rle: Rle) -> Rle:
+    """pycocotools gives counts as bytes, which JSON cannot hold."""
+    return rle | {"counts": rle["counts"].decode()}
 
 
 def decode_mask(rle: Rle) -> np.ndarray:

@@ -95,6 +95,11 @@ class Model:
         return load_model(self.card.detector) if self.card.detector else None
 
     @property
+    def trunk(self) -> str:
+        """The same for models that can share one run of a trunk."""
+        return self.tensor_digest if self.card.tuned_trunk else self.card.backbone
+
+    @property
     def shipped(self) -> bool:
         return self.name in SHIPPED
 

@@ -1,8 +1,11 @@
 """A sample's labels in the form of predictions, to draw or score them, and the way back."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from visiontool.core.masks import encode_class_map
+from visiontool.core.models import Card
 from visiontool.core.records import Finding, Keypoint
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.datasets.shapes import area_of, box_around, mask_of
@@ -35,6 +38,12 @@ def findings_of(dataset: Dataset, sample: Sample, task: str) -> list[Finding]:
         for shape in objects
         if (keypoints := _keypoints(dataset, shape))
     ]
+
+
+def card_of(dataset: Dataset, keypoint_threshold: float = 0.0) -> Card:
+    """That perfect model's card, from which a drawing takes its limbs."""
+    limbs = Card("pose", dataset.classes, "", "", 0, 0.0, skeleton=dataset.skeleton)
+    return replace(limbs, keypoints=dataset.keypoints, keypoint_threshold=keypoint_threshold)
 
 
 def shape_of(found: Finding, keypoint_threshold: float) -> Shape:

@@ -6,17 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from visiontool.core.masks import IGNORE, paint_class_map
+from visiontool.core.masks import IGNORE, as_text, paint_class_map
 from visiontool.core.records import Box, Rle
 from visiontool.datasets.photos import Size
 from visiontool.datasets.samples import Shape
 
 Outline = list[list[float]] | Rle
-
-
-def as_text(rle: Rle) -> Rle:
-    """pycocotools gives counts as bytes, which JSON cannot hold."""
-    return rle | {"counts": rle["counts"].decode()}
 
 
 def mask_of(outline: Outline, size: Size) -> Rle:

@@ -7,10 +7,9 @@ import numpy as np
 from PIL import ExifTags, Image
 from pycocotools import mask as coco_mask
 
-from visiontool.core.masks import decode_mask
+from visiontool.core.masks import as_text, decode_mask
 from visiontool.datasets.photos import Size
 from visiontool.datasets.samples import Shape
-from visiontool.datasets.shapes import as_text
 
 Turn = tuple[bool, bool]  # having swapped x and y: whether to mirror x, and whether to mirror y
 

@@ -3,19 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pycocotools import mask as coco_mask
 
 from visiontool.core.errors import UserError
 from visiontool.core.records import Finding
+from visiontool.datasets.formats.coco_shapes import Entry, id_text
 from visiontool.datasets.reading import MASKED
 from visiontool.datasets.samples import Dataset, Sample
 from visiontool.evaluate.entries import checked, compressed, located, numbers
 from visiontool.evaluate.notices import examples, warn_of
 from visiontool.evaluate.pairing import positions_by_name
 
-Entry = dict[str, Any]
 Category = tuple[str, int, Sequence[str]]  # its label, its index, its keypoints' names
 
 
@@ -28,14 +27,14 @@ def read_results(
             f"{path} names images and classes by COCO ids, which {dataset.name} does not have. "
             "Give the COCO JSON that the ids come from as the data set."
         )
-    positions = {_id(sample.id): [index] for index, sample in enumerate(dataset.samples)}
+    positions = {id_text(sample.id): [index] for index, sample in enumerate(dataset.samples)}
     categories = {
-        _id(number): (dataset.classes[index], index, dataset.keypoints)
+        id_text(number): (dataset.classes[index], index, dataset.keypoints)
         for index, number in enumerate(dataset.class_ids)
     }
     for key, known in ("image_id", positions), ("category_id", categories):
         with located(str(path)):
-            used = dict.fromkeys(_id(result[key]) for result in results)
+            used = dict.fromkeys(id_text(result[key]) for result in results)
         strangers = [number for number in used if number not in known]
         if len(strangers) == len(used):
             raise UserError(
@@ -49,9 +48,9 @@ def read_results(
 def read_annotations(path: Path, coco: Entry, dataset: Dataset, task: str) -> list[list[Finding]]:
     """A whole file, whose ids are its own: images and classes are matched by their names."""
     with located(str(path)):
-        names = {_id(image["id"]): str(image["file_name"]) for image in coco["images"]}
+        names = {id_text(image["id"]): str(image["file_name"]) for image in coco["images"]}
         categories = {
-            _id(one["id"]): (one["name"], index, one.get("keypoints") or dataset.keypoints)
+            id_text(one["id"]): (one["name"], index, one.get("keypoints") or dataset.keypoints)
             for index, one in enumerate(coco["categories"])
         }
         entries = [{"score": 1} | one for one in coco["annotations"] if _is_prediction(one, task)]
@@ -78,8 +77,8 @@ def _collect(
     predictions: list[list[Finding]] = [[] for _ in dataset.samples]
     for number, entry in enumerate(entries, 1):
         with located(f"{path}, prediction {number}"):
-            if category := categories.get(_id(entry["category_id"])):
-                for position in positions.get(_id(entry["image_id"]), []):
+            if category := categories.get(id_text(entry["category_id"])):
+                for position in positions.get(id_text(entry["image_id"]), []):
                     sample = dataset.samples[position]
                     predictions[position].append(_finding(entry, category, sample, task))
     return predictions
@@ -101,8 +100,3 @@ def _finding(entry: Entry, category: Category, sample: Sample, task: str) -> Fin
         points = {name: flat[3 * i : 3 * i + 3] for i, name in enumerate(names)}
         finding = replace(finding, keypoints=points)
     return replace(checked(finding, task, sample), area=area)
-
-
-def _id(value: Any) -> str:
-    """Tools write the same id as 7, 7.0 and "7"."""
-    return str(value).removesuffix(".0")

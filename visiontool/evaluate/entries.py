@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from visiontool.core.errors import UserError
-from visiontool.core.masks import decode_mask
+from visiontool.core.masks import decode_mask, from_runs
 from visiontool.core.records import Finding, Rle
 from visiontool.datasets.reading import MASKED
 from visiontool.datasets.samples import Sample
-from visiontool.datasets.shapes import as_text, mask_of
+from visiontool.datasets.shapes import mask_of
 
 _NEEDED = {"detect": "box", "segment": "mask", "instances": "mask", "pose": "keypoints"}
 
@@ -73,8 +72,6 @@ def compressed(outline: Any, sample: Sample) -> Rle:
     if outline["size"] != size:
         raise ValueError(f"a mask has size {outline['size']}, but {sample.path} has {size}")
     if isinstance(outline["counts"], list):
-        if sum(outline["counts"]) != sample.height * sample.width:
-            raise ValueError("the runs of a mask do not add up to its size")
-        outline = as_text(coco_mask.frPyObjects(outline, *size))
+        outline = from_runs(outline["counts"], sample.width, sample.height)
     decode_mask(outline)  # raises ValueError if the runs overflow the size
     return outline

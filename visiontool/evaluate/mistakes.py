@@ -4,17 +4,14 @@ import heapq
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image
 
 from visiontool.core.errors import ImageError
 from visiontool.core.images import Picture, read_picture
-from visiontool.core.models import Card
 from visiontool.core.records import Finding
-from visiontool.datasets.findings import findings_of
-from visiontool.datasets.samples import Sample
+from visiontool.datasets.findings import card_of, findings_of
 from visiontool.evaluate.runner import Trial
 from visiontool.outputs.draw import draw
-from visiontool.outputs.pages.page import data_uri, escape
+from visiontool.outputs.pages.page import data_uri, escape, shrunk
 from visiontool.tasks.scoring import Scores, class_indices
 
 _MOST_IMAGES = 18
@@ -33,16 +30,15 @@ def _figure(trial: Trial, scores: Scores, index: int) -> str:
     truth = findings_of(trial.dataset, sample, trial.task)
     said = _as_scored(trial, trial.predictions[index], scores.threshold)
     try:
-        picture = _small_picture(sample)
+        picture = shrunk(read_picture(sample.path, _SIDE), _SIDE, _SIDE)
     except ImageError as problem:
         panes = f'<p class="bad">{escape(str(problem))}</p>'
     else:
         if trial.task in ("classify", "tag"):
             panes = _image(picture.pixels, "The image") + _label_lists(truth, said)
         else:
-            panes = _drawn(trial, picture, truth, "Truth") + _drawn(
-                trial, picture, said, "Predicted"
-            )
+            panes = _drawn(trial, picture, truth, "Truth")
+            panes += _drawn(trial, picture, said, "Predicted")
     measures = {"objects": f"{error:.0f} missed or false", "pixels": f"{error:.1%} of pixels wrong"}
     caption = f'{escape(str(sample.path))} <b class="bad">{measures.get(scores.unit, "")}</b>'
     return f'<figure class="card">{panes}<figcaption>{caption}</figcaption></figure>'
@@ -61,19 +57,8 @@ def _as_scored(trial: Trial, findings: list[Finding], threshold: float | None) -
     return kept[:5] if trial.task == "classify" else kept
 
 
-def _small_picture(sample: Sample) -> Picture:
-    image = Image.fromarray(read_picture(sample.path, _SIDE).pixels)
-    image.thumbnail((_SIDE, _SIDE))
-    return Picture(np.asarray(image), sample.width, sample.height)
-
-
 def _drawn(trial: Trial, picture: Picture, findings: list[Finding], title: str) -> str:
-    data = trial.dataset
-    visible = max(trial.keypoint_threshold, 1e-6)  # in the truth, 0 marks what is not labelled
-    card = Card(trial.task, data.classes, backbone="", revision="", size=_SIDE, threshold=0)
-    card = replace(
-        card, keypoints=data.keypoints, skeleton=data.skeleton, keypoint_threshold=visible
-    )
+    card = card_of(trial.dataset, trial.keypoint_threshold)
     pixels = draw(picture, {trial.task: findings}, {trial.task: card})
     return f"<div><h3>{title}</h3>{_image(pixels, title)}</div>"
 

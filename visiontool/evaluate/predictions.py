@@ -10,8 +10,9 @@ from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.core.models import command_of
 from visiontool.core.records import RESERVED_KEYS, Finding
+from visiontool.datasets.formats.coco_shapes import Entry
 from visiontool.datasets.samples import Dataset
-from visiontool.evaluate.coco_results import Entry, read_annotations, read_results
+from visiontool.evaluate.coco_results import read_annotations, read_results
 from visiontool.evaluate.entries import checked, located
 from visiontool.evaluate.notices import examples, warn_of
 from visiontool.evaluate.pairing import positions_by_name

@@ -9,12 +9,13 @@ from visiontool.core import geometry
 from visiontool.core.errors import UserError
 from visiontool.core.geometry import View
 from visiontool.core.models import Card, Model
-from visiontool.tasks import TASKS
+from visiontool.tasks import TASKS, frame_of
 from visiontool.tasks.detect.results import SAME_OBJECT
+from visiontool.tasks.task import Frame
 
 INPUT = "pixels"
 
-_FRAMINGS: dict[object, dict[str, Any]] = {
+_FRAMINGS: dict[Frame, dict[str, Any]] = {
     View.of_region: {"framing": "stretch", "aspects": geometry.ASPECTS},
     View.of_centre: {"framing": "centre", "share": geometry.CENTRE_SHARE},
     View.of_whole: {"framing": "square"},
@@ -39,12 +40,12 @@ class Bundle:
             raise UserError(f"{first.name} takes one size, {self.card.size}: leave out --size.")
 
     def _difference(self, a: Model, b: Model) -> str | None:
-        trunks = [m.tensor_digest if m.card.tuned_trunk else m.card.backbone for m in (a, b)]
-        if trunks[0] != trunks[1]:
+        if a.trunk != b.trunk:
             return f"they run on {_trunk(a.card)} and on {_trunk(b.card)}. Export each by itself"
-        if (crops := [m.name for m in (a, b) if m.detector]) and _frame(a.card) != _frame(b.card):
-            return f"{crops[0]} takes a crop of each object. Export it by itself"
-        if _frame(a.card) != _frame(b.card):
+        crops = [model.name for model in (a, b) if model.detector]
+        if frame_of(a.card) != frame_of(b.card):
+            if crops:
+                return f"{crops[0]} takes a crop of each object. Export it by itself"
             return "one takes an image's centre and the other all of it. Export each by itself"
         if a.card.size != b.card.size and not self.size:
             advice = "Export each by itself" if crops else "--size gives them one"
@@ -66,14 +67,10 @@ class Bundle:
             "type": "uint8, from 0 to 255: the network normalises it",
             "size": max(view.height, view.width),
             "multiple": geometry.STRIDE if any_size else None,
-            **_FRAMINGS[_frame(self.card)],
+            **_FRAMINGS[frame_of(self.card)],
         }
         models = {key: _facts(model) for key, model in self.models.items()}
         return {"input": json.dumps(convention), "models": json.dumps(models)}
-
-
-def _frame(card: Card) -> object:
-    return TASKS[card.task].seen_by(card).frame
 
 
 def _trunk(card: Card) -> str:

@@ -16,7 +16,7 @@ from visiontool.nets.backbones import Backbone, Cnn, backbone_of
 from visiontool.nets.resnet import STAGES, ResNet
 from visiontool.nets.transformer import Encoder
 from visiontool.predict.choice import check_runnable
-from visiontool.tasks import TASKS
+from visiontool.tasks import frame_of
 
 
 def graph_of(models: Sequence[Model]) -> Graph:
@@ -30,7 +30,7 @@ def graph_of(models: Sequence[Model]) -> Graph:
 def view_of(card: Card, size: int | None, region: Box = (0, 0, 1, 1)) -> View:
     """How a model frames a region. One that sees images whole keeps its size."""
     side = card.size if card.whole else size or card.size
-    return TASKS[card.task].seen_by(card).frame(region, side)
+    return frame_of(card)(region, side)
 
 
 def blank(height: int, width: int) -> Tensor:

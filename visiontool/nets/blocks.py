@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from visiontool.nets.backbones import FEATURE_LIMIT
+from visiontool.nets.projected import Features
 from visiontool.nets.quantise import round_input
 from visiontool.nets.transformer import as_maps, attend, positions, tokens
-from visiontool.nets.trunk import Features
 
 DEVIATIONS = 16  # from its mean, that an activation is taken never to pass
 

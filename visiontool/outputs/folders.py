@@ -17,6 +17,7 @@ from visiontool.core.images import read_comment
 from visiontool.core.records import Record
 from visiontool.core.urls import Place
 from visiontool.outputs.ledger import Ledger
+from visiontool.outputs.places import check_creatable
 
 _SIGNATURE = "Made by visiontool"
 _LONGEST_STEM = 230  # bytes, which leaves room for suffixes within a file system's 255
@@ -57,6 +58,13 @@ class Folder:
         for file in self.path.rglob(".*.part") if isinstance(self.path, Path) else ():
             if re.fullmatch(r"\.[0-9a-f]{32}\.part", file.name):
                 file.unlink()
+
+
+def check_file(path: Path, overwrite: bool) -> None:
+    """That one file can be written, and replaces nothing unasked."""
+    check_creatable(path, folder=False)
+    if os.path.lexists(path):
+        check_replaceable(path, overwrite)
 
 
 def check_replaceable(place: Place, overwrite: bool, resumable: bool = False) -> None:

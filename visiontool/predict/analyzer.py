@@ -17,7 +17,7 @@ from visiontool.engines import open_engine
 from visiontool.engines.network import describe
 from visiontool.predict.choice import check_runnable
 from visiontool.predict.passes import Cropper, Pass
-from visiontool.tasks import TASKS
+from visiontool.tasks import TASKS, frame_of
 from visiontool.tasks.detect.tiles import merge_tiles, tile_regions
 from visiontool.tasks.task import Outputs, Query
 
@@ -52,9 +52,7 @@ class Analyzer:
 
         sharing: dict[tuple[object, ...], dict[str, Model]] = defaultdict(dict)
         for model in (model.detector or model for model in models.values()):
-            card = model.card
-            trunk = model.digest if card.tuned_trunk else card.backbone
-            sharing[trunk, TASKS[card.task].frame, self._size(model)][model.digest] = model
+            sharing[model.trunk, frame_of(model.card), self._size(model)][model.digest] = model
         self._passes = [
             Pass(engine, group, self._size(group[0]))
             for group in (list(by_digest.values()) for by_digest in sharing.values())

@@ -9,7 +9,7 @@ from visiontool.core.models import Model
 from visiontool.core.records import Box, Finding
 from visiontool.engines.network import Engine, Network
 from visiontool.nets.backbones import backbone_of
-from visiontool.tasks import TASKS
+from visiontool.tasks import TASKS, frame_of
 from visiontool.tasks.task import Outputs, Query
 
 
@@ -18,7 +18,7 @@ class Pass:
 
     def __init__(self, engine: Engine, models: list[Model], size: int) -> None:
         self.models, self.size = models, size
-        self.frame = TASKS[models[0].card.task].seen_by(models[0].card).frame
+        self.frame = frame_of(models[0].card)
         wide, tall = (self.frame(region, size) for region in ((0, 0, 9, 1), (0, 0, 1, 9)))
         alike = (wide.height, wide.width) == (tall.height, tall.width)
         shape = (wide.height, wide.width) if alike else None

@@ -3,12 +3,12 @@
 from operator import attrgetter
 
 from visiontool.core.geometry import View
-from visiontool.core.models import command_of
+from visiontool.core.models import Card, command_of
 from visiontool.tasks.detect.results import read_boxes
 from visiontool.tasks.instances.results import read_instance
 from visiontool.tasks.pose.results import read_skeleton
 from visiontool.tasks.segment.results import read_masks
-from visiontool.tasks.task import Task, read_labels
+from visiontool.tasks.task import Frame, Task, read_labels
 
 _OUTLINED, _POSED = attrgetter("is_outlined"), attrgetter("is_posed")
 
@@ -32,6 +32,10 @@ TASKS = {
     )
 }
 COMMANDS = [name for name in TASKS if command_of(name) == name]
+
+
+def frame_of(card: Card) -> Frame:
+    return View.of_whole if card.whole else TASKS[card.task].frame
 
 
 def task_of(command: str, instances: bool = False) -> Task:

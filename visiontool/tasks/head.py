@@ -12,8 +12,8 @@ from visiontool.core.models import Card
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.nets.backbones import DETR, IMAGENET, Backbone
+from visiontool.nets.projected import Features
 from visiontool.nets.quantise import Layer
-from visiontool.nets.trunk import Features
 from visiontool.tasks.scoring import Scores
 
 Losses = dict[str, Tensor]

@@ -1,7 +1,7 @@
 """What a task must provide. This half needs no torch; `head.py` has the other."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from visiontool.tasks.scoring import Scores
 
 Outputs = dict[str, np.ndarray]  # of a head, for one image
+Frame = Callable[[Box, int], View]  # from a region and a size to what the network is shown
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Task:
     default_model: str
     read: Callable[[Outputs, Query], list[Finding]]
     eval_threshold: float | None  # low enough to rank everything; None: the model's own
-    frame: Callable[[Box, int], View] = View.of_region
+    frame: Frame = View.of_region
     default_top: int | None = None
     # For a task that sees a crop of each detected object, and not the image:
     is_subject: Callable[["Shape"], bool] | None = None  # whether an object has its labels
@@ -56,10 +57,6 @@ class Task:
     @property
     def on_objects(self) -> bool:
         return self.is_subject is not None
-
-    def seen_by(self, card: Card) -> "Task":
-        """The task with that model's way of framing an image."""
-        return replace(self, frame=View.of_whole) if card.whole else self
 
     # These are imported on demand, since a warm prediction needs none of them.
 

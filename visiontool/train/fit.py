@@ -15,6 +15,7 @@ from visiontool.core.models import Card
 from visiontool.engines import open_engine
 from visiontool.nets.backbones import BACKBONES, Cnn, backbone_of
 from visiontool.nets.cnn import CnnTrunk
+from visiontool.tasks import frame_of
 from visiontool.tasks.head import Example
 from visiontool.tasks.task import Task
 from visiontool.train import team
@@ -53,7 +54,7 @@ def fit_head(
     plan = design(task, backbone, dataset, options)
     card, recipe, trunk = plan.card, plan.recipe, plan.trunk
     flip = options.flip and can_flip(task, dataset)
-    viewer = Viewer(task.seen_by(card), data, card.size, flip, options.seed)
+    viewer = Viewer(replace(task, frame=frame_of(card)), data, card.size, flip, options.seed)
     examples, start = viewer.training(0), starting_model(task.name, options.start)
     if not examples:
         raise UserError(f"No labelled object is left in {dataset.name} to train on.")

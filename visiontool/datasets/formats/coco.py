@@ -13,7 +13,7 @@ from visiontool.core.errors import UserError
 from visiontool.core.masks import decode_mask
 from visiontool.datasets.assembly import dataset_of, finish_objects, sample_of, with_classes
 from visiontool.datasets.files import read_text, written_path
-from visiontool.datasets.formats.coco_shapes import Entry, shape_of
+from visiontool.datasets.formats.coco_shapes import Entry, id_text, shape_of
 from visiontool.datasets.formats.locate import image_paths, label_files, only_file
 from visiontool.datasets.keypoints import distinct_keypoints, flip_order_of, numbered_keypoints
 from visiontool.datasets.photos import measure
@@ -90,7 +90,7 @@ def _dataset(file: Path, document: Entry, reading: Reading) -> Dataset:
         width, height = (int(float(image.get(side) or 0)) for side in ("width", "height"))
         drawn = (width, height) if width and height else size
         placed = []
-        for spot, label, entry in on_image[_key(image["id"])]:
+        for spot, label, entry in on_image[id_text(image["id"])]:
             try:
                 shape = shape_of(entry, label, drawn, len(keypoints) * (label in posed))
                 if isinstance(shape.outline, dict) and reading.task in (*MASKED, None):
@@ -113,28 +113,25 @@ def _dataset(file: Path, document: Entry, reading: Reading) -> Dataset:
     return finish_objects(dataset)
 
 
-def _key(identifier: object) -> str:
-    """7, 7.0 and "7" are one id: scripts that write COCO often mix them."""
-    return str(identifier).removesuffix(".0")
-
-
 def _categories(listed: list[Entry], annotations: list[Entry]) -> list[Entry]:
     """In the order of their ids, without the unused parent of all classes that Roboflow adds."""
-    used = {_key(entry.get("category_id")) for entry in annotations}
+    used = {id_text(entry.get("category_id")) for entry in annotations}
     parents = {category.get("supercategory") for category in listed}
     real = [
         category
         for category in listed
-        if _key(category["id"]) in used
+        if id_text(category["id"]) in used
         or not (category.get("supercategory") == "none" and category["name"] in parents)
     ]
-    return sorted(real, key=lambda category: (len(_key(category["id"])), _key(category["id"])))
+    return sorted(
+        real, key=lambda category: (len(id_text(category["id"])), id_text(category["id"]))
+    )
 
 
 def _by_id(file: Path, kind: str, entries: list[Entry], reading: Reading) -> dict[str, int]:
     positions: dict[str, int] = {}
     for position, entry in enumerate(entries):
-        if positions.setdefault(_key(entry["id"]), position) != position:
+        if positions.setdefault(id_text(entry["id"]), position) != position:
             reading.stop(f"{file}: {kind} {entry['id']}", f"another {kind} has the same id")
     return positions
 
@@ -150,7 +147,7 @@ def _group(
     on_image = defaultdict(list)
     for number, entry in enumerate(annotations, 1):
         place = f"{file}: annotation {entry.get('id', f'number {number}')}"
-        image, category = _key(entry.get("image_id")), _key(entry.get("category_id"))
+        image, category = id_text(entry.get("image_id")), id_text(entry.get("category_id"))
         if image not in images:
             reading.skip(place, f"its image_id, {image}, is not among the images")
         elif category not in labels:
@@ -165,13 +162,13 @@ def _skeleton(
 ) -> tuple[list[str], list[list[int]], set[int]]:
     """The names of the keypoints, the limbs, and the classes that have them."""
     counts = {
-        _key(entry.get("category_id")): len(entry["keypoints"]) // 3
+        id_text(entry.get("category_id")): len(entry["keypoints"]) // 3
         for entry in annotations
         if entry.get("keypoints")
     }
     named = {
         label: distinct_keypoints(category.get("keypoints") or [])
-        or numbered_keypoints(counts.get(_key(category["id"]), 0), [str(category["name"])])
+        or numbered_keypoints(counts.get(id_text(category["id"]), 0), [str(category["name"])])
         for label, category in enumerate(categories)
     }
     posed = [label for label, names in named.items() if names]

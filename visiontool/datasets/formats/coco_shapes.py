@@ -1,15 +1,20 @@
-"""One COCO annotation as a Shape. A ValueError says what is wrong with it."""
+"""COCO's ids, and one annotation as a Shape. A ValueError says what is wrong with it."""
 
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
+from visiontool.core.masks import from_runs
 from visiontool.datasets.photos import Size
 from visiontool.datasets.samples import Shape
-from visiontool.datasets.shapes import Outline, area_of, as_text, box_around
+from visiontool.datasets.shapes import Outline, area_of, box_around
 
 Entry = dict[str, Any]
+
+
+def id_text(identifier: object) -> str:
+    """7, 7.0 and "7" are one id: scripts that write COCO often mix them."""
+    return str(identifier).removesuffix(".0")
 
 
 def shape_of(entry: Entry, label: int, size: Size, keypoint_count: int) -> Shape:
@@ -44,12 +49,9 @@ def _outline(segmentation: Any, size: Size) -> Outline | None:
         return None
     if isinstance(segmentation, dict):
         height, width = map(int, segmentation["size"])
-        rle = {"size": [height, width], "counts": segmentation["counts"]}
-        if isinstance(rle["counts"], str):
-            return rle
-        if sum(rle["counts"]) != height * width:
-            raise ValueError("the runs of its mask do not add up to its size")
-        return as_text(coco_mask.frPyObjects(rle, height, width))
+        if isinstance(counts := segmentation["counts"], str):
+            return {"size": [height, width], "counts": counts}
+        return from_runs(counts, width, height)
     parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
     polygons = [list(map(float, part)) for part in parts if len(part) >= 6]  # fewer enclose nothing
     if any(len(polygon) % 2 for polygon in polygons):

@@ -1,13 +1,13 @@
 """Masks and skeletons."""
 
 import math
-import re
 from functools import lru_cache
 
 import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from visiontool.core.labels import words_of
 from visiontool.core.masks import decode_mask
 from visiontool.core.models import Card
 from visiontool.core.records import Keypoint, Rle
@@ -80,5 +80,5 @@ def _spot(x: int, y: int) -> Rect:
 @lru_cache(maxsize=1024)
 def _side(name: str) -> Colour:
     """The colour of a keypoint with a name such as left_eye, LEye or eye.r."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    words = set(words_of(name))
     return LEFT if words & {"left", "l"} else RIGHT if words & {"right", "r"} else WHITE

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from itertools import cycle
 
-from visiontool.core.console import printable
+from visiontool.outputs.pages.page import escape
 
 _WIDTH, _HEIGHT = 680, 380
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 490, 16, 330  # of the plot; the legend lies to its right
@@ -49,7 +48,7 @@ def line_chart(
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" role="img" '
         'font-family="system-ui, sans-serif" font-size="13" fill="#334155">',
-        f"<title>{_text(y_label)} by {_text(x_label)}</title>",
+        f"<title>{escape(y_label)} by {escape(x_label)}</title>",
         '<rect width="100%" height="100%" rx="8" fill="#fff"/>',
         *_axes(across, up, x_label, y_label),
     ]
@@ -60,10 +59,10 @@ def line_chart(
         y = _TOP + _LEGEND_ROW * row + 8
         short = name if len(name) <= _LEGEND_LETTERS else name[: _LEGEND_LETTERS - 1] + "…"
         parts.append(
-            f'<g><title>{_text(name)}</title><polyline points="{path}" fill="none" '
+            f'<g><title>{escape(name)}</title><polyline points="{path}" fill="none" '
             f'stroke="{colour}" stroke-width="{width}" stroke-linejoin="round" '
             f'stroke-linecap="round"/><path d="M{_RIGHT + 16} {y}h16" stroke="{colour}" '
-            f'stroke-width="3"/><text x="{_RIGHT + 38}" y="{y + 4}">{_text(short)}</text></g>'
+            f'stroke-width="3"/><text x="{_RIGHT + 38}" y="{y + 4}">{escape(short)}</text></g>'
         )
     return "\n".join([*parts, "</svg>"])
 
@@ -78,9 +77,9 @@ def _axes(across: _Axis, up: _Axis, x_label: str, y_label: str) -> Iterator[str]
         yield f'<path d="M{_LEFT} {y}H{_RIGHT}" stroke="#e2e8f0"/>'
         yield f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{tick:g}</text>'
     x, y = (_LEFT + _RIGHT) / 2, (_TOP + _BOTTOM) / 2
-    yield f'<text x="{x}" y="{_BOTTOM + 40}" text-anchor="middle">{_text(x_label)}</text>'
+    yield f'<text x="{x}" y="{_BOTTOM + 40}" text-anchor="middle">{escape(x_label)}</text>'
     turned = f'transform="translate(18 {y}) rotate(-90)"'
-    yield f'<text {turned} text-anchor="middle">{_text(y_label)}</text>'
+    yield f'<text {turned} text-anchor="middle">{escape(y_label)}</text>'
 
 
 def _ticks(values: list[float]) -> list[float]:
@@ -93,7 +92,3 @@ def _ticks(values: list[float]) -> list[float]:
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     return [index * step for index in range(first, last + 1)]
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))

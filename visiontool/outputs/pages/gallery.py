@@ -7,8 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
-
 from visiontool.core.console import notice, printable
 from visiontool.core.files import atomic
 from visiontool.core.images import Picture
@@ -17,7 +15,7 @@ from visiontool.core.records import Record
 from visiontool.core.urls import Place
 from visiontool.outputs.draw import draw, is_located
 from visiontool.outputs.draw.colours import colour_of
-from visiontool.outputs.pages.page import data_uri, escape, page_start
+from visiontool.outputs.pages.page import data_uri, escape, page_start, shrunk
 
 # A browser holds the whole file in memory, so its size must have a bound.
 MAX_IMAGES = 20_000
@@ -55,16 +53,11 @@ def tile(
         return Tile(_facts(record), [])
     # No panel: the page lists those labels beside the picture.
     located = {key: list(filter(is_located, found)) for key, found in record.results.items()}
-    uris = [data_uri(draw(_shrink(picture, view), located, cards), view.quality) for view in views]
+    uris = [
+        data_uri(draw(shrunk(picture, view.width, view.height), located, cards), view.quality)
+        for view in views
+    ]
     return Tile(_facts(record), uris)
-
-
-def _shrink(picture: Picture, view: View) -> Picture:
-    rows, columns = picture.pixels.shape[:2]
-    if (scale := min(view.width / columns, view.height / rows)) >= 1:
-        return picture
-    size = max(1, round(columns * scale)), max(1, round(rows * scale))
-    return replace(picture, pixels=cv2.resize(picture.pixels, size, interpolation=cv2.INTER_AREA))
 
 
 def _facts(record: Record) -> str:

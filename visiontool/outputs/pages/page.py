@@ -2,13 +2,16 @@
 
 import base64
 import html
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from visiontool.core.console import printable
+from visiontool.core.images import Picture
 
 _STYLESHEET = Path(__file__).with_name("page.css")
 
@@ -27,6 +30,15 @@ def page_start(title: str, *stylesheets: Path) -> str:
         f'<link rel="icon" href="data:,">\n<title>{escape(title)}</title>\n'
         f"<style>\n{styles}</style>\n<body>\n"
     )
+
+
+def shrunk(picture: Picture, width: int, height: int) -> Picture:
+    """With few enough pixels to fit in that size."""
+    rows, columns = picture.pixels.shape[:2]
+    if (scale := min(width / columns, height / rows)) >= 1:
+        return picture
+    size = max(1, round(columns * scale)), max(1, round(rows * scale))
+    return replace(picture, pixels=cv2.resize(picture.pixels, size, interpolation=cv2.INTER_AREA))
 
 
 def data_uri(pixels: np.ndarray, quality: int = 75) -> str:

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from visiontool.core.models import Card
 from visiontool.nets.backbones import BACKBONES
+from visiontool.nets.projected import Features
 from visiontool.nets.state import under
-from visiontool.nets.trunk import Features
 from visiontool.tasks.head import Head
 
 

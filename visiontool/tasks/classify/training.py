@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from visiontool.nets.backbones import DETR, IMAGENET
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.classify.head import LinearProbe
 from visiontool.tasks.head import Example, Losses, Recipe
 from visiontool.tasks.targets import label_chances

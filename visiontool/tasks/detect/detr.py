@@ -4,7 +4,7 @@ from torch import Tensor
 
 from visiontool.core.models import Card
 from visiontool.nets.decoder import Objects
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.head import Head
 
 

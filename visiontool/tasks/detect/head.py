@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from visiontool.core.models import Card
 from visiontool.nets.blocks import Top, Up, perceptron
+from visiontool.nets.projected import Features
 from visiontool.nets.transformer import tokens
-from visiontool.nets.trunk import Features
 from visiontool.tasks.detect import anchors
 from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, pick
 from visiontool.tasks.detect.detr import DetrHead

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from visiontool.nets.backbones import STRIDES
 from visiontool.nets.blocks import Maps
+from visiontool.nets.projected import Features
 from visiontool.nets.transformer import cell_centres
-from visiontool.nets.trunk import Features
 
 SIDES, ACROSS, ALONG = 4, 5, 3  # a strip's points
 SPACING, LEAST_SPACING = 0.04, 2.0  # across a side: a share of the box, and pixels beside that

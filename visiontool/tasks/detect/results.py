@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from visiontool.core.geometry import areas, ious
+from visiontool.core.geometry import areas, ious, shared_areas
 from visiontool.core.records import Finding
 from visiontool.tasks.calibration import calibrated, uncalibrated
 from visiontool.tasks.task import Outputs, Query
@@ -31,9 +31,9 @@ def suppress(boxes: np.ndarray, scores: np.ndarray) -> list[tuple[int, np.ndarra
 def weaken_rivals(boxes: np.ndarray, labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
     """An object's second name, or a second box for a part of it, is likely to be a mistake."""
     rivals = chances >= FAINTEST_RIVAL
-    overlaps, own, theirs = ious(boxes[:, None], boxes[rivals]), areas(boxes), areas(boxes[rivals])
-    shared = overlaps / (1 + overlaps) * (own[:, None] + theirs)
-    inside = shared / np.minimum(own[:, None], theirs)
+    own, theirs = boxes[:, None], boxes[rivals]
+    overlaps = ious(own, theirs)
+    inside = shared_areas(own, theirs) / np.minimum(areas(own), areas(theirs))
     nested = (labels[:, None] == labels[rivals]) & (inside > NESTED) & (overlaps > LARGE_PART)
     surer = chances[rivals] * (chances[rivals] > chances[:, None])
     doubts = np.maximum(overlaps > RIVAL, nested / 2) * surer

@@ -13,7 +13,7 @@ from torchvision.ops import generalized_box_iou_loss
 
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import STRIDES as STRIDE_OF
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.calibration import calibrated, fit_calibration
 from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, iou, pick
 from visiontool.tasks.detect.head import AnchorHead, Grid

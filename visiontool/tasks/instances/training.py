@@ -8,7 +8,7 @@ from visiontool.core.geometry import warp
 from visiontool.core.masks import decode_mask
 from visiontool.datasets.shapes import mask_of
 from visiontool.nets.backbones import DETR
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.head import Example, Losses, Recipe
 from visiontool.tasks.instances.head import MaskHead
 from visiontool.tasks.instances.results import STRIDE

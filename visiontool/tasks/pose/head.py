@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from visiontool.core.models import Card
 from visiontool.nets.blocks import Detail, Residual, SelfAttention, Top, Up
+from visiontool.nets.projected import Features
 from visiontool.nets.transformer import cell_centres
-from visiontool.nets.trunk import Features
 from visiontool.tasks.head import Head
 
 STRIDE = 4

@@ -44,10 +44,10 @@ def score(
     return coco_scores(dataset, predictions, params, truth_fields, found_fields)
 
 
-def parse_sigmas(text: str | None) -> list[float] | None:
+def parse_sigmas(text: str | None) -> tuple[float, ...] | None:
     """The numbers of --sigmas."""
     try:
-        return [float(part) for part in text.split(",")] if text else None
+        return tuple(map(float, text.split(","))) if text else None
     except ValueError as error:
         raise UserError(f"--sigmas takes numbers between commas, not {text!r}.") from error
 

@@ -7,8 +7,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 from visiontool.core.geometry import areas, ious
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import DETR
+from visiontool.nets.projected import Features
 from visiontool.nets.transformer import cell_centres
-from visiontool.nets.trunk import Features
 from visiontool.tasks.head import Example, Losses, Predictions, Recipe, best_f1_threshold
 from visiontool.tasks.pose.head import STRIDE, HeatMapHead
 from visiontool.tasks.scoring import Guess, Ranking, Scores

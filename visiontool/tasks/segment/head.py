@@ -4,11 +4,11 @@ from torch import Tensor, nn
 
 from visiontool.core.models import Card
 from visiontool.nets.blocks import Top, Up
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.head import Head
 
 
-class Decoder(Head):
+class ClassMapHead(Head):
     def __init__(self, card: Card) -> None:
         super().__init__(card)
         self.top = Top(card.maps, 256)
@@ -40,4 +40,4 @@ class Decoder(Head):
 
 
 def build(card: Card) -> Head:
-    return Decoder(card)
+    return ClassMapHead(card)

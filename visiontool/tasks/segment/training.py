@@ -16,10 +16,10 @@ from torch import Tensor
 
 from visiontool.core.masks import BACKGROUND, IGNORE
 from visiontool.datasets.samples import Dataset, Sample
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.head import DENSE, WHOLE_ZOOM, Example, Losses, Predictions, Recipe
 from visiontool.tasks.scoring import Scores
-from visiontool.tasks.segment.head import Decoder
+from visiontool.tasks.segment.head import ClassMapHead
 from visiontool.tasks.segment.metric import score
 from visiontool.tasks.targets import visible_objects
 
@@ -76,7 +76,7 @@ def box_lattices(examples: Sequence[Example]) -> tuple[Tensor, ...]:
     return image.long(), rows.long(), columns.long(), label.long()
 
 
-def loss(head: Decoder, features: Features, examples: Sequence[Example]) -> Losses:
+def loss(head: ClassMapHead, features: Features, examples: Sequence[Example]) -> Losses:
     cells = head.embed(features).permute(0, 2, 3, 1)
     batch, height, width, _ = cells.shape
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from visiontool.core.models import Card
 from visiontool.nets.blocks import coarsest
 from visiontool.nets.decoder import Objects
+from visiontool.nets.projected import Features
 from visiontool.nets.transformer import tokens
-from visiontool.nets.trunk import Features
 from visiontool.tasks.classify.head import LinearProbe
 from visiontool.tasks.head import Example, Head
 
@@ -19,7 +19,7 @@ USUAL_BOLDNESS = 1.5  # the decoder's logit for a label that is as likely right 
 DIAL_SPEED = 4.0  # lets two numbers cross their whole range in a short run
 
 
-class SecondOpinion(nn.Module):
+class DecoderVote(nn.Module):
     """Averages the logit of each label that DETR's decoder knows with that of its best object."""
 
     def __init__(self, labels: Sequence[str]) -> None:
@@ -45,7 +45,7 @@ class CellTagger(Head):
         self.classifier = nn.Linear(HIDDEN, len(card.labels))
         nn.init.zeros_(self.classifier.weight)
         self.named_rows = [self.classifier]
-        self.opinion = SecondOpinion(card.labels) if "objects" in card.maps else None
+        self.opinion = DecoderVote(card.labels) if "objects" in card.maps else None
 
     def adapt(self, examples: Sequence[Example]) -> None:
         _start_at_prevalence(self.classifier, examples)

@@ -7,7 +7,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 
 from visiontool.core.geometry import STRIDE
 from visiontool.nets.backbones import DETR, IMAGENET
-from visiontool.nets.trunk import Features
+from visiontool.nets.projected import Features
 from visiontool.tasks.head import WHOLE_ZOOM, Example, Losses, Recipe
 from visiontool.tasks.tag.head import CellTagger, PooledTagger
 from visiontool.tasks.targets import label_chances, visible_objects
