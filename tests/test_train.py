@@ -104,12 +104,27 @@ def test_instances_learn_with_a_detector_of_their_own(toys, tmp_path):
     assert bar.label == "bar" and bar.box and bar.area == pytest.approx(64 * 18, rel=0.3)
 
 
-def test_a_teachers_labels_join_the_training_set(toys, photos, tmp_path, stop_after_training):
+@pytest.fixture
+def misnamed(toys, tmp_path):
+    """The toys under names that DETR knows, and would not give them."""
     text = (toys / "objects.json").read_text().replace('"disc"', '"cup"').replace('"bar"', '"cat"')
     (data := tmp_path / "renamed.json").write_text(text)
+    return data
+
+
+def test_a_tagger_learns_to_ignore_a_wrong_decoder(toys, misnamed, tmp_path, stop_after_training):
+    options = "--images", toys / "images", "--epochs", 6, "--size", 96, "--batch-size", 4
+    options += "--backbone", "detr-resnet50"
+    head = stop_after_training("tag", misnamed, tmp_path / "m.safetensors", *options)
+    assert head["opinion.dials"][0] < -0.1  # 0 is an even vote, and the shipped head's is above
+
+
+def test_a_teachers_labels_join_the_training_set(
+    toys, misnamed, photos, tmp_path, stop_after_training
+):
     options = "--images", toys / "images", "--epochs", 1, "--size", 96
     taught = "--teacher", "coco-detr", "--unlabelled", photos
-    stop_after_training("detect", data, tmp_path / "m.safetensors", *options, *taught)
+    stop_after_training("detect", misnamed, tmp_path / "m.safetensors", *options, *taught)
     card = load_model(tmp_path / "m.run" / "draft.safetensors").card
     assert (card.training["images"], card.training["model_labelled_images"]) == (32 + 4, 4)
     assert "objects" in card.maps

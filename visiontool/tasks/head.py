@@ -1,6 +1,6 @@
 """The torch half of a task: its head, and the recipe that trains it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,9 @@ class Example:
     labelled: np.ndarray  # a flag a class: those that the sample's own data set marks
     shape: Shape | None = None
     tint: tuple[float, float, float] | None = None  # factors of brightness, contrast, saturation
+
+
+Batches = Iterable[tuple[Features, Sequence[Example]]]
 
 
 class Head(nn.Module):
@@ -62,6 +65,7 @@ class Recipe:
     views: int  # cached views an example, at most
     zoom: tuple[float, float]  # of the region shown, as a share of the plain view's
     turn: float = 0.0  # the largest rotation, in radians
+    settle: Callable[[Any, Batches], None] = lambda head, _: None  # fits on the validation set
     thresholds: Callable[[Dataset, Predictions, Scores], dict[str, Any]] = best_f1_threshold
     repeats: Callable[[Sequence[Sample]], list[int]] = lambda samples: [1] * len(samples)
 

@@ -19,7 +19,7 @@ from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Finding
 from visiontool.engines.torch_setup import training_dtype
 from visiontool.nets.projected import ProjectedTrunk
-from visiontool.tasks.head import Example, Head
+from visiontool.tasks.head import Batches, Example, Head
 from visiontool.tasks.scoring import Scores
 from visiontool.tasks.task import Query
 from visiontool.train import team
@@ -182,15 +182,19 @@ class Trainer:
     def _validate(self, examples: list[Example]) -> Scores:
         self.model.eval()
         found: dict[int, list[Finding]] = defaultdict(list)
-        for batch, loaded in self._loaded(batches(examples, self.schedule.batch_size), 0):
-            with self._autocast():
-                features = self.source.finish(loaded, self.dtype)
+        with self._autocast():
+            self.task.recipe.settle(self.head, self._in_order(examples))
+            for features, batch in self._in_order(examples):
                 outputs = {name: x.cpu().numpy() for name, x in self.head(features).items()}
-            for i, example in enumerate(batch):
-                own = {name: x[i] for name, x in outputs.items()}
-                found[id(example.sample)] += self.task.read(own, self._query(example))
+                for i, example in enumerate(batch):
+                    own = {name: x[i] for name, x in outputs.items()}
+                    found[id(example.sample)] += self.task.read(own, self._query(example))
         val = self.viewer.data.val
         return self.task.metric(val, [found[id(sample)] for sample in val.samples], self.sigmas)
+
+    def _in_order(self, examples: list[Example]) -> Batches:
+        for batch, loaded in self._loaded(batches(examples, self.schedule.batch_size), 0):
+            yield self.source.finish(loaded, self.dtype), batch
 
     def _query(self, example: Example) -> Query:
         sample, shape, threshold = example.sample, example.shape, self.task.eval_threshold or 0.0

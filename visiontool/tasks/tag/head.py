@@ -16,22 +16,29 @@ from visiontool.tasks.head import Example, Head
 HIDDEN = 384
 FOCUS = 2.0  # how sharply the pooling favours the strongest cells
 USUAL_BOLDNESS = 1.5  # the decoder's logit for a label that is as likely right as wrong
-DIAL_SPEED = 4.0  # lets two numbers cross their whole range in a short run
+DIAL_UNIT = 4.0  # logits, for each unit that a model file holds
 
 
 class DecoderVote(nn.Module):
     """Averages the logit of each label that DETR's decoder knows with that of its best object."""
 
+    dials: Tensor  # how far to trust it, and how bold it is
+
     def __init__(self, labels: Sequence[str]) -> None:
         super().__init__()
         self.objects = Objects(labels)
-        self.dials = nn.Parameter(torch.zeros(2))  # how far to trust it, and how bold it is
+        self.register_buffer("dials", torch.zeros(2))
 
-    def forward(self, logits: Tensor, objects: Tensor) -> Tensor:
+    def logits(self, objects: Tensor) -> Tensor:
         best = self.objects(objects)[1].amax(1)
-        trust, boldness = (DIAL_SPEED * self.dials).unbind()
-        theirs = ((best + 1e-4) / (1.0001 - best)).log() - boldness - USUAL_BOLDNESS
-        return logits + trust.sigmoid() * self.objects.known * (theirs - logits)
+        return ((best + 1e-4) / (1.0001 - best)).log() - USUAL_BOLDNESS
+
+    def blend(self, own: Tensor, theirs: Tensor, dials: Tensor) -> Tensor:
+        trust, boldness = (DIAL_UNIT * dials).unbind()
+        return own + trust.sigmoid() * self.objects.known * (theirs - boldness - own)
+
+    def forward(self, own: Tensor, objects: Tensor) -> Tensor:
+        return self.blend(own, self.logits(objects), self.dials)
 
 
 class CellTagger(Head):

@@ -8,9 +8,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 from visiontool.core.geometry import STRIDE
 from visiontool.nets.backbones import DETR, IMAGENET
 from visiontool.nets.projected import Features
-from visiontool.tasks.head import WHOLE_ZOOM, Example, Losses, Recipe
+from visiontool.tasks.head import WHOLE_ZOOM, Batches, Example, Losses, Recipe
 from visiontool.tasks.tag.head import CellTagger, PooledTagger
 from visiontool.tasks.targets import label_chances, visible_objects
+
+DIAL_PRIOR = 4.0  # the pull towards an even vote, for a small or flawless validation set
 
 
 def cells_of_labels(example: Example) -> np.ndarray:
@@ -42,14 +44,34 @@ def loss(
     # With boxes, each label must be found inside them and nowhere else: a far richer lesson.
     cells = head.cell_logits(features)
     within, without = (head.pool(cells.masked_fill(hidden, -20)) for hidden in (~inside, inside))
-    losses = {
+    return {
         "present": penalty(within, chances, present),
         "absent": penalty(without, torch.zeros_like(present), labelled),
     }
-    if head.opinion:
-        averaged = head.opinion(head.pool(cells).detach(), features["objects"])
-        losses["opinion"] = penalty(averaged, chances, labelled)
-    return losses
+
+
+def settle(head: CellTagger | PooledTagger, validation: Batches) -> None:
+    """Weigh the decoder's vote. On images that it has learned, the head would always win."""
+    if isinstance(head, PooledTagger) or not (vote := head.opinion):
+        return
+    parts = []
+    for features, examples in validation:
+        own = head.pool(head.cell_logits(features))
+        present = np.stack([np.isin(range(own.shape[1]), e.sample.labels) for e in examples])
+        parts.append((own, vote.logits(features["objects"]), own.new_tensor(present)))
+    own, theirs, truth = map(torch.cat, zip(*parts, strict=True))
+    dials = torch.zeros_like(vote.dials, requires_grad=True)
+    optimiser = torch.optim.LBFGS([dials], line_search_fn="strong_wolfe")
+
+    def cost() -> torch.Tensor:
+        optimiser.zero_grad()
+        misses = binary_loss(vote.blend(own, theirs, dials), truth, reduction="sum")
+        total = misses + DIAL_PRIOR * dials.square().sum()
+        total.backward()
+        return total
+
+    optimiser.step(cost)
+    vote.dials.copy_(dials.detach())
 
 
 RECIPE = Recipe(
@@ -61,4 +83,5 @@ RECIPE = Recipe(
     presentations=40_000,
     views=2,
     zoom=WHOLE_ZOOM,
+    settle=settle,
 )
