@@ -66,7 +66,8 @@ weights/coco-detect.safetensors: | build/detect-2.safetensors
 	$(call NEXT,detect) $(BOXES) --batch-size 16 --epochs 1 --views 1 --rate 0.0007 --threshold 0.5
 
 weights/coco-tag.safetensors: | weights/imagenet.safetensors
-	$(call FIRST,tag) $(BOXES) --backbone detr-resnet50 --epochs 4 --views 2 --rate 0.002
+	$(call FIRST,tag) $(BOXES) --backbone detr-resnet50 --epochs 3 --views 3 --rate 0.002 \
+		--val $(DATA)/coco/boxes_val.json --val-images $(DATA)/coco/train
 
 build/instances-1.safetensors: | weights/coco-detect.safetensors
 	$(call FIRST,segment) $(OBJECT_MASKS) --epochs 2 --views 2 --rate 0.003 \
@@ -85,5 +86,8 @@ weights/coco-segment.safetensors: | build/segment-1.safetensors weights/coco-ins
 build/pose-1.safetensors: | weights/coco-detect.safetensors
 	$(call FIRST,pose) $(PEOPLE) --epochs 6 --views 3
 
-weights/coco-pose.safetensors: | build/pose-1.safetensors
+build/pose-2.safetensors: | build/pose-1.safetensors
 	$(call NEXT,pose) $(PEOPLE) --epochs 9 --views 9 --cache-gb 0
+
+weights/coco-pose.safetensors: | build/pose-2.safetensors
+	$(call NEXT,pose) $(PEOPLE) --epochs 18 --views 18 --cache-gb 0 --rate 0.0015
