@@ -67,7 +67,7 @@ weights/coco-detect.safetensors: | build/detect-2.safetensors
 
 weights/coco-tag.safetensors: | weights/imagenet.safetensors
 	$(call FIRST,tag) $(BOXES) --backbone detr-resnet50 --epochs 3 --views 3 --rate 0.002 \
-		--val $(DATA)/coco/boxes_val.json --val-images $(DATA)/coco/train
+		--val $(DATA)/coco/boxes_val.json --val-images $(DATA)/coco/train --threshold 0.5
 
 build/instances-1.safetensors: | weights/coco-detect.safetensors
 	$(call FIRST,segment) $(OBJECT_MASKS) --epochs 2 --views 2 --rate 0.003 \

@@ -1,6 +1,7 @@
 """`visiontool train`, on the real trunk. It runs in this process, to import torch only once."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -85,6 +86,9 @@ def test_each_task_learns_and_its_model_predicts(toys, tmp_path, task, figure, l
 
     assert model.card.training["validation"][figure] >= least
     assert f"visiontool {task} PHOTOS --model {model.path}" in result.stdout
+    if task in ("tag", "detect", "pose"):
+        said = re.search(r"best F1 is at a threshold of (\S+)\.", result.stdout)
+        assert float(said[1]) == pytest.approx(model.card.threshold, abs=1e-3)
     assert (model.card.detector == "own") == (task == "pose")
     assert not list(tmp_path.glob("mine.run/*.safetensors"))
     for log in tmp_path.glob("mine.run/*.metrics.jsonl"):

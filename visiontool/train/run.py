@@ -89,6 +89,8 @@ def _finish(
     trial = try_model(model, data.val, Settings(device=options.device))
     scores = trial.score(options.sigmas)
     card = replace(card, **task.recipe.thresholds(trial.dataset, trial.predictions, scores))
+    if card.calibration:  # which moves every score, and the best threshold with them
+        scores = replace(scores, threshold=card.threshold)
     if detector and not task.rescores:
         card = replace(card, threshold=detector.card.threshold)
     if options.threshold is not None:
