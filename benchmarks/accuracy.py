@@ -1,4 +1,4 @@
-"""The shipped models' figures on the dev sets, through `visiontool eval`, on each CPU path.
+"""The shipped models' dev figures, through `visiontool eval`: on each CPU path, and at size 416.
 
 python benchmarks/accuracy.py DATA [PATH ...]
 """
@@ -27,6 +27,7 @@ PATHS: dict[str, tuple[list[str], dict[str, str]]] = {
     "int8": ([], {}),
     "int8-avx2": ([], {"OV_CPU_MAX_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}),
     "fp32": (["--precision", "fp32"], {}),
+    "416": (["--size", "416"], {}),
 }
 
 

@@ -83,7 +83,12 @@ def convert(
     data: Data,
     target: Annotated[Format, Option("--format", case_sensitive=False, help="What to write.")],
     output: Annotated[
-        Path, Option(help="A folder, which gets copies of the images; or for COCO, a .json file.")
+        Path,
+        Option(
+            "--output",
+            "-o",
+            help="A folder, which gets copies of the images; or for COCO, a .json file.",
+        ),
     ],
     images: options.Images = None,
     split: Split = "all",

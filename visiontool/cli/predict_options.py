@@ -72,7 +72,12 @@ class PredictOptions:
     ] = None
     output: Annotated[
         str | None,
-        _writing(metavar="PATH", help="A file; for yolo, voc and png, a folder. May be a URL."),
+        _writing(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A file; for yolo, voc and png, a folder. May be a URL.",
+        ),
     ] = None
     resume: Annotated[
         bool, _writing("--resume", help="Do the images that an earlier --output lacks.")
