@@ -72,9 +72,7 @@ def trim(folder: Path, limit: int) -> None:
     for status, path in sorted(_listing(folder), key=lambda file: -file[0].st_mtime):
         limit -= status.st_size
         if limit < 0:
-            with suppress(
-                FileNotFoundError, PermissionError
-            ):  # Windows keeps a file that is mapped
+            with suppress(FileNotFoundError, PermissionError):  # Windows keeps a mapped file
                 path.unlink()
 
 

@@ -123,9 +123,7 @@ def _categories(listed: list[Entry], annotations: list[Entry]) -> list[Entry]:
         if id_text(category["id"]) in used
         or not (category.get("supercategory") == "none" and category["name"] in parents)
     ]
-    return sorted(
-        real, key=lambda category: (len(id_text(category["id"])), id_text(category["id"]))
-    )
+    return sorted(real, key=lambda category: (len(text := id_text(category["id"])), text))
 
 
 def _by_id(file: Path, kind: str, entries: list[Entry], reading: Reading) -> dict[str, int]:
