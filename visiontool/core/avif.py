@@ -66,7 +66,7 @@ class EarlyAvif(ImageFile.ImageFile):
         self._streams = (
             (second, first) if first.metadata.get("title") == "Alpha" else (first, second)
         )
-        self._mode, self._size = "RGBA", (first.width, first.height)
+        self._mode, self._size = "RGBA", (first.codec_context.width, first.codec_context.height)
 
     def load(self) -> Any:
         if container := self._container:
