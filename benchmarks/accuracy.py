@@ -20,6 +20,7 @@ TRIALS = [
     ("coco-instances", "segment --true-boxes", "voc-dev", "mIoU"),
     ("coco-instances", "segment", "voc-dev", "AP"),
     ("coco-pose", "pose", "coco/keypoints_dev.json", "AP"),
+    ("coco-pose", "pose --true-boxes", "coco/keypoints_dev.json", "AP"),
 ]
 
 # Options and environment. The two caps run the kernels of a CPU without VNNI.
