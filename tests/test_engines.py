@@ -40,6 +40,12 @@ def test_the_fast_paths_agree_with_fp32(cli, photos, reference, options, environ
                 assert fast.get("area", 0) == pytest.approx(best.area or 0, rel=0.15)
 
 
+def test_a_record_does_not_depend_on_the_images_before_it(cli, photos):
+    paths = sorted(photos.iterdir())
+    forwards, backwards = (cli("run", *paths[::way], "--device", "cpu").records for way in (1, -1))
+    assert forwards == backwards[::-1]
+
+
 def test_a_warm_run_imports_no_torch(cli, photos):
     cli("run", photos / "astronaut.png", "--device", "cpu")
     profiled = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}

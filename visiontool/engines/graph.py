@@ -8,7 +8,6 @@ from visiontool.core.models import Model
 from visiontool.engines.network import FEATURE_STEPS, Network
 from visiontool.nets.backbones import FEATURE_LIMIT, STRIDES
 from visiontool.nets.blocks import quantise_blocks
-from visiontool.nets.quantise import round_linear_layers
 from visiontool.nets.state import load_arrays
 from visiontool.nets.trunk import load_trunk
 from visiontool.tasks import TASKS
@@ -36,9 +35,7 @@ class Graph(nn.Module):
         self.trunk = load_trunk(network.backbone, tuned, decoding="objects" in self.levels)
         if int8:
             self.trunk.quantise()
-            for head in heads:
-                quantise_blocks(head)
-                round_linear_layers(head, spared=head.named_rows)
+            quantise_blocks(self.heads)
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:

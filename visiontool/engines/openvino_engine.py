@@ -53,7 +53,6 @@ class OpenVinoEngine:
         _ = ov.Tensor(ov.Type.u8, [1]).data
         self.config = {
             "INFERENCE_PRECISION_HINT": "f32",  # it would choose bf16, too coarse for coordinates
-            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 64,  # the inputs of a ByteLinear that share a range
             "INFERENCE_NUM_THREADS": cores,
             "NUM_STREAMS": self.streams,
             "ENABLE_CPU_PINNING": False,

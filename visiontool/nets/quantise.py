@@ -1,14 +1,11 @@
 """Fake quantisation: rounding written into a float network, which OpenVINO turns into int8."""
 
-from collections.abc import Collection
-
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 # Seven bits, not eight: CPUs without VNNI sum pairs of products in 16 bits and would overflow.
 WEIGHT_LEVELS = 63
-WORTH_ROUNDING = 10_000  # weights of a linear layer
 
 Layer = nn.Conv2d | nn.Linear
 
@@ -55,36 +52,6 @@ def round_input(layer: nn.Conv2d, peak: float, signed: bool = False) -> nn.Seque
     return nn.Sequential(place, layer)
 
 
-class ByteLinear(nn.Module):
-    """A linear layer in int8 with no range known: OpenVINO measures its input as it runs."""
-
-    levels: Tensor
-    zeros: Tensor
-    steps: Tensor
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        weight, self.bias = layer.weight.detach(), layer.bias
-        steps = _steps(weight, 127)[:, None]  # all eight bits: without VNNI, it computes in fp32
-        # Unsigned, as OpenVINO fails on signed weights of this kind beside other int8 layers.
-        self.register_buffer("levels", (weight / steps + 128).round().byte())
-        self.register_buffer("zeros", torch.full_like(steps, 128).byte())
-        self.register_buffer("steps", steps)
-
-    def forward(self, x: Tensor) -> Tensor:
-        weight = (self.levels.float() - self.zeros.float()) * self.steps
-        return nn.functional.linear(x, weight, self.bias)
-
-
-def round_linear_layers(module: nn.Module, spared: Collection[nn.Module] = ()) -> None:
-    for parent in list(module.modules()):
-        for name, layer in parent.named_children():
-            if not isinstance(layer, nn.Linear) or layer in spared:
-                continue
-            if layer.weight.numel() >= WORTH_ROUNDING:
-                setattr(parent, name, ByteLinear(layer))
-
-
 def round_against(weight: Tensor, covariance: Tensor) -> Tensor:
     """Round each row a weight at a time, passing each error on to those whose inputs are alike.
 
@@ -101,8 +68,8 @@ def round_against(weight: Tensor, covariance: Tensor) -> Tensor:
     return rows.float().view_as(weight)
 
 
-def _steps(weight: Tensor, levels: int = WEIGHT_LEVELS) -> Tensor:
-    return weight.flatten(1).abs().amax(1).clamp(min=1e-8) / levels
+def _steps(weight: Tensor) -> Tensor:
+    return weight.flatten(1).abs().amax(1).clamp(min=1e-8) / WEIGHT_LEVELS
 
 
 class _RoundedWeight(nn.Module):

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from visiontool.nets.quantise import Quantiser, equalise, round_linear_layers
+from visiontool.nets.quantise import Quantiser, equalise
 
 WIDTH, HEADS, HIDDEN, DEPTH = 256, 8, 2048, 6
 
@@ -81,7 +81,6 @@ class EncoderLayer(nn.Module):
         equalise([self.fc1], [self.expanded], [self.fc2])
         self.attended.enable(self.fc1)
         self.expanded.enable(self.fc2)
-        round_linear_layers(self, spared=[self.fc1, self.fc2])
 
 
 class DecoderLayer(EncoderLayer):
