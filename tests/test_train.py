@@ -120,7 +120,7 @@ def test_a_tagger_learns_to_ignore_a_wrong_decoder(toys, misnamed, tmp_path, sto
     options = "--images", toys / "images", "--epochs", 6, "--size", 96, "--batch-size", 4
     options += "--backbone", "detr-resnet50"
     head = stop_after_training("tag", misnamed, tmp_path / "m.safetensors", *options)
-    assert head["opinion.dials"][0] < -0.1  # 0 is an even vote, and the shipped head's is above
+    assert head["opinion.dials"][0] < -0.1  # 0 is an even vote, near where it starts
 
 
 def test_a_teachers_labels_join_the_training_set(
