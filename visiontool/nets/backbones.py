@@ -35,7 +35,7 @@ class Backbone(Published):
 
     @property
     def calibration(self) -> Path:
-        """Its activation ranges and projections. Heads depend on these, so they never change."""
+        """Its int8 ranges, and what heads depend on and so never changes: its maps' scaling."""
         return WEIGHTS / "trunks" / f"{self.name}.safetensors"
 
     @property

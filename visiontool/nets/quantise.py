@@ -16,12 +16,12 @@ class Quantiser(nn.Module):
     peak: Tensor  # each channel's largest magnitude
     mean: Tensor
 
-    def __init__(self, channels: int, signed: bool = False) -> None:
+    def __init__(self, channels: int, signed: bool = False, stored: bool = True) -> None:
         super().__init__()
         self.limits = (-128, 127) if signed else (0, 255)
         self.step = 0.0
-        self.register_buffer("peak", torch.ones(channels))
-        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("peak", torch.ones(channels), persistent=stored)
+        self.register_buffer("mean", torch.zeros(channels), persistent=stored)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.step:
@@ -38,6 +38,21 @@ class Quantiser(nn.Module):
             error = (exact - layer.weight).reshape(len(exact), len(self.mean), -1).sum(2)
             assert layer.bias is not None
             layer.bias.data += error @ self.mean
+
+
+class EveningQuantiser(Quantiser):
+    """For tokens that no layer can rescale beforehand (see `equalise`), so it does that itself."""
+
+    def __init__(self, channels: int, stored: bool = True) -> None:
+        super().__init__(channels, signed=True, stored=stored)
+        self.evener: Tensor | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x if self.evener is None else x * self.evener)
+
+    def enable(self, *readers: Layer) -> None:
+        self.evener = 1 / equalise([], [self], list(readers))
+        super().enable(*readers)
 
 
 def round_weights(layer: Layer) -> None:

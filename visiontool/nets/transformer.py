@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from visiontool.nets.quantise import Quantiser, equalise
+from visiontool.nets.quantise import EveningQuantiser, Quantiser, equalise
 
 WIDTH, HEADS, HIDDEN, DEPTH = 256, 8, 2048, 6
 
@@ -50,10 +50,21 @@ class Attention(nn.Module):
         self.q_proj, self.k_proj, self.v_proj, self.out_proj = (
             nn.Linear(WIDTH, WIDTH) for _ in range(4)
         )
+        self.queried, self.keyed, self.valued, self.mixed = (
+            EveningQuantiser(WIDTH, stored=False) for _ in range(4)
+        )
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        mixed = attend(self.q_proj(queries), self.k_proj(keys), self.v_proj(values), HEADS)
-        return self.out_proj(mixed)
+        queries, keys = self.q_proj(self.queried(queries)), self.k_proj(self.keyed(keys))
+        mixed = attend(queries, keys, self.v_proj(self.valued(values)), HEADS)
+        return self.out_proj(self.mixed(mixed))
+
+    def quantise(self) -> None:
+        places = self.queried, self.keyed, self.valued, self.mixed
+        layers = self.q_proj, self.k_proj, self.v_proj, self.out_proj
+        for place, layer in zip(places, layers, strict=True):
+            if place.mean.any():  # a model's own trunk stores no ranges for these
+                place.enable(layer)
 
 
 class EncoderLayer(nn.Module):
@@ -62,8 +73,7 @@ class EncoderLayer(nn.Module):
         self.self_attn, self.self_attn_layer_norm = Attention(), nn.LayerNorm(WIDTH)
         self.fc1, self.fc2 = nn.Linear(WIDTH, HIDDEN), nn.Linear(HIDDEN, WIDTH)
         self.final_layer_norm = nn.LayerNorm(WIDTH)
-        self.attended, self.expanded = Quantiser(WIDTH, signed=True), Quantiser(HIDDEN)
-        self.evener: Tensor | float = 1.0  # see `equalise`
+        self.attended, self.expanded = EveningQuantiser(WIDTH), Quantiser(HIDDEN)
 
     def forward(self, x: Tensor, places: Tensor) -> Tensor:
         return self.feed_forward(self.attend_to_self(x, places))
@@ -73,11 +83,10 @@ class EncoderLayer(nn.Module):
         return self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        hidden = self.expanded(self.fc1(self.attended(x * self.evener)).relu())
+        hidden = self.expanded(self.fc1(self.attended(x)).relu())
         return self.final_layer_norm(x + self.fc2(hidden))
 
     def quantise(self) -> None:
-        self.evener = 1 / equalise([], [self.attended], [self.fc1])
         equalise([self.fc1], [self.expanded], [self.fc2])
         self.attended.enable(self.fc1)
         self.expanded.enable(self.fc2)

@@ -13,7 +13,7 @@ from visiontool.nets.projected import Features, ProjectedTrunk
 from visiontool.nets.quantise import Layer
 from visiontool.nets.resnet import STAGES, ResNet
 from visiontool.nets.state import load_arrays, under
-from visiontool.nets.transformer import WIDTH, Encoder, EncoderLayer
+from visiontool.nets.transformer import WIDTH, Attention, Encoder, EncoderLayer
 
 
 class Trunk(ProjectedTrunk):
@@ -61,8 +61,10 @@ class Trunk(ProjectedTrunk):
         }
         if self.encoder:
             outside["c5"].append(self.encoder.input_projection)
+        # The decoder's first queries are constants, and OpenVINO fails on rounding those.
+        spared = list(self.decoder.layers[0].children()) if self.decoder else []
         for layer in self.modules():
-            if isinstance(layer, EncoderLayer):
+            if isinstance(layer, EncoderLayer | Attention) and layer not in spared:
                 layer.quantise()
         self.pooled_scale = self.resnet.quantise(outside).view(-1, 1, 1)
 
@@ -79,5 +81,8 @@ def load_trunk(
     if tuned:
         load_arrays(trunk, tuned)
     else:
-        trunk.load_state_dict(load_file(backbone.calibration), strict=False)
+        shipped = load_file(backbone.calibration)
+        for name, values in (*trunk.named_parameters(), *trunk.named_buffers()):
+            if name in shipped:
+                values.data.copy_(shipped[name])
     return trunk.eval().requires_grad_(False)

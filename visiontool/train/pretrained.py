@@ -27,6 +27,9 @@ from visiontool.tasks import TASKS
 from visiontool.train.calibrate import fit_projections, measure_ranges
 
 PHOTOS = 160
+# Most of int8's noise in DETR's trunk comes from its first layers, whose peaks only the hardest
+# edges reach. A finer step there gains more than the clipping loses. Not so for ImageNet's weights.
+EARLY_LAYERS, EARLY_SHARE = ("resnet.stemmed.", "resnet.stages.c2."), 0.75
 
 
 def calibrate(backbone: Backbone, folder: Path) -> None:
@@ -40,8 +43,11 @@ def calibrate(backbone: Backbone, folder: Path) -> None:
     trunk = Trunk(backbone, decoding="objects" in backbone.maps).eval()
     fit_projections(trunk, photos)
     measure_ranges(trunk, photos, list(backbone.maps))
-    state = trunk.state_dict()
+    state = trunk.state_dict() | dict(trunk.named_buffers())
     ranges = {name: x for name, x in state.items() if name.endswith((".peak", ".mean"))}
+    for name, peak in ranges.items():
+        if backbone is DETR and name.startswith(EARLY_LAYERS) and name.endswith(".peak"):
+            peak *= EARLY_SHARE
     projections = {name: x.half() for name, x in state.items() if name.startswith("projections")}
     backbone.calibration.parent.mkdir(exist_ok=True)
     save_file(ranges | projections, backbone.calibration)
