@@ -5,7 +5,7 @@ import pytest
 import torch
 from pycocotools import mask as coco_mask
 
-from visiontool.core.geometry import View, areas
+from visiontool.core.geometry import Crop, View, areas
 from visiontool.core.images import Picture
 from visiontool.core.masks import BACKGROUND, encode_class_map, paint_class_map
 from visiontool.tasks.detect import anchors
@@ -40,11 +40,34 @@ def test_a_spot_is_rendered_where_its_point_goes(seed, reduction):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (5000, 3), (3, 5000), (640, 427), (4000, 3000)])
-@pytest.mark.parametrize("frame", [View.of_region, View.of_centre, View.of_object])
+@pytest.mark.parametrize("frame", [View.of_region, View.of_centre, Crop(), Crop(1.6, 1.25)])
 def test_any_image_gives_an_input_in_multiples_of_32(size, frame):
     view = frame((0, 0, *size), 640)
     pixels = view.render(Picture(np.zeros((*size[::-1], 3), np.uint8), *size))
     assert max(pixels.shape) == 640 and pixels.shape[0] % 32 == pixels.shape[1] % 32 == 0
+
+
+@SEEDS
+@pytest.mark.parametrize("crop", [Crop(), Crop(0.625, 1.25), Crop(1.6, 1.25)])
+def test_a_crop_holds_its_box_tightly_and_within_its_stretch(seed, crop):
+    width, height = np.random.default_rng(seed).uniform(20, 200, 2)
+    view = crop((50, 50, 50 + width, 50 + height), 256)
+    magnified = view.matrix.diagonal()[:2]
+    filled = magnified * (width, height) / (view.width, view.height)
+    assert view.width / view.height == pytest.approx(crop.aspect)
+    assert filled.max() == pytest.approx(0.8)
+    stretch = magnified.max() / magnified.min()
+    assert stretch <= crop.stretch + 1e-9
+    assert stretch == pytest.approx(crop.stretch) or filled.min() == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(
+    ("sides", "shape"), [((40, 100), (160, 256)), ((80, 100), (192, 256)), ((90, 30), (256, 160))]
+)
+def test_a_crop_takes_the_shape_of_the_usual_box(sides, shape):
+    boxes = np.array([[0, 0, *sides]] * 3 + [[0, 0, 500, 0], [0, 0, 1, 500]])
+    view = Crop.fitting(boxes)((0, 0, 10, 10), 256)
+    assert (view.width, view.height) == shape
 
 
 @SEEDS

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 from visiontool.core.models import FORMAT_VERSION, load_model
 from visiontool.engines.graph import load_head
 from visiontool.nets.backbones import STRIDES
+from visiontool.tasks import frame_of
 
 
 def stored_in(version):
@@ -37,3 +38,7 @@ def test_each_format_opens_whole_under_the_same_digest(version, stored, tmp_path
     maps = model.card.maps.items()
     features = {name: torch.zeros(1, n, *[64 // STRIDES.get(name, 64)] * 2) for name, n in maps}
     assert all(len(output) == 1 for output in head(features).values())
+    if model.card.task == "pose":  # it must be shown the crops that it learned from
+        view = frame_of(model.card)((0, 0, 40, 128), 256)
+        learned = (160, 256, -20, 60) if version > 2 else (192, 256, -40, 80)
+        assert (view.width, view.height, *view.region[::2]) == learned

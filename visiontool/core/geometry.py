@@ -14,6 +14,7 @@ STRIDE = 32  # a network's input is a multiple of this on each side
 ASPECTS = (1.0, 0.75, 0.65, 0.55, 0.4, 0.25)  # few shapes, so that images can share a batch
 CENTRE_SHARE = 0.95  # of the shorter side, as the ImageNet weights were evaluated
 CROP_MARGIN = 1.25
+CROP_ASPECTS, CROP_STRETCH = (0.625, 0.75, 1 / 0.75, 1 / 0.625), 1.25
 BOX_MARGIN = 1.2
 MEAN_COLOUR = (124, 116, 104)  # what the network takes for nothing
 
@@ -48,14 +49,6 @@ class View:
     def of_whole(cls, region: Box, size: int) -> Self:
         """All of a region, stretched to a square of any size."""
         return cls(region, size, size, snapped=True)
-
-    @classmethod
-    def of_object(cls, box: Box, size: int) -> Self:
-        """An upright 3:4 crop that holds a box with a margin, undistorted."""
-        x1, y1, x2, y2 = box
-        width, height = _to_stride(size * 0.75), _to_stride(size)
-        scale = CROP_MARGIN * max((x2 - x1) / width, (y2 - y1) / height, 1 / height)
-        return cls(centred(box, scale * width, scale * height), width, height)
 
     @classmethod
     def of_box(cls, box: Box, size: int) -> Self:
@@ -108,6 +101,29 @@ class View:
         ):
             return part
         return warp(part, matrix, self.width, self.height, MEAN_COLOUR)
+
+
+@dataclass(frozen=True)
+class Crop:
+    """Frames an object, with a margin, in a view of one shape."""
+
+    aspect: float = 0.75  # its width over its height
+    stretch: float = 1.0  # how far an object of another shape may be distorted to fill it
+
+    @classmethod
+    def fitting(cls, boxes: np.ndarray) -> Self:
+        """The shape that spends the fewest pixels on what is around the usual box."""
+        sides = (boxes[:, 2:] - boxes[:, :2]).clip(1)
+        usual = np.median(np.log(sides[:, 0] / sides[:, 1]))
+        return cls(min(CROP_ASPECTS, key=lambda a: abs(math.log(a) - usual)), CROP_STRETCH)
+
+    def __call__(self, box: Box, size: int) -> View:
+        x1, y1, x2, y2 = box
+        width, height = (_to_stride(size * min(a, 1)) for a in (self.aspect, 1 / self.aspect))
+        steps = (x2 - x1) / width, (y2 - y1) / height  # of the image, for a pixel of the view
+        least = max(*steps, 1 / height) / self.stretch
+        across, down = (CROP_MARGIN * max(step, least) for step in steps)
+        return View(centred(box, across * width, down * height), width, height)
 
 
 def warp(

@@ -15,7 +15,7 @@ from visiontool.core.files import atomic, digest_of
 from visiontool.core.labels import suggestion
 from visiontool.core.migrations import upgraded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SHIPPED = (
     "imagenet",
     "coco-tag",
@@ -53,6 +53,7 @@ class Card:
     keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible
     detector: str | None = None  # what finds the objects to crop: a shipped name, or "own"
     smallest: float = 0.0  # of the objects to crop, as a share of the detector's size
+    crop: dict[str, float] = field(default_factory=dict)  # a pose model's `geometry.Crop`
     maps: dict[str, int] = field(default_factory=dict)  # those that the head reads: their channels
     whole: bool = False  # it sees each image whole, as a square of exactly its size
     scratch: bool = False  # its trunk was trained from random weights

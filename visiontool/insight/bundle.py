@@ -19,7 +19,6 @@ _FRAMINGS: dict[Frame, dict[str, Any]] = {
     View.of_region: {"framing": "stretch", "aspects": geometry.ASPECTS},
     View.of_centre: {"framing": "centre", "share": geometry.CENTRE_SHARE},
     View.of_whole: {"framing": "square"},
-    View.of_object: {"framing": "object", "margin": geometry.CROP_MARGIN},
     View.of_box: {"framing": "box", "margin": geometry.BOX_MARGIN},
 }
 
@@ -67,10 +66,16 @@ class Bundle:
             "type": "uint8, from 0 to 255: the network normalises it",
             "size": max(view.height, view.width),
             "multiple": geometry.STRIDE if any_size else None,
-            **_FRAMINGS[frame_of(self.card)],
+            **_framing(frame_of(self.card)),
         }
         models = {key: _facts(model) for key, model in self.models.items()}
         return {"input": json.dumps(convention), "models": json.dumps(models)}
+
+
+def _framing(frame: Frame) -> dict[str, Any]:
+    if isinstance(frame, geometry.Crop):
+        return {"framing": "object", "margin": geometry.CROP_MARGIN, "stretch": frame.stretch}
+    return _FRAMINGS[frame]
 
 
 def _trunk(card: Card) -> str:

@@ -103,16 +103,16 @@ class Up(nn.Module):
 class Detail(nn.Module):
     """Adds what the trunk's projection left out, if the head reads that map."""
 
-    def __init__(self, maps: Maps, level: str, width: int) -> None:
+    def __init__(self, maps: Maps, level: str, width: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.level, self.read = level, None
+        self.level, self.read, self.dropout = level, None, nn.Dropout2d(dropout)
         if level in maps:
             norm = nn.BatchNorm2d(width)
             nn.init.zeros_(norm.weight)  # so that a head trained without it starts as it was
             self.read = nn.Sequential(nn.Conv2d(maps[level], width, 1, bias=False), norm)
 
     def forward(self, x: Tensor, features: Features) -> Tensor:
-        return x + self.read(features[self.level]) if self.read else x
+        return x + self.read(self.dropout(features[self.level])) if self.read else x
 
 
 class SelfAttention(nn.Module):

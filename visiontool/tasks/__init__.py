@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from visiontool.core.geometry import View
+from visiontool.core.geometry import Crop, View
 from visiontool.core.models import Card, command_of
 from visiontool.tasks.detect.results import read_boxes
 from visiontool.tasks.instances.results import read_instance
@@ -25,7 +25,7 @@ TASKS = {
             "coco-pose",
             read_skeleton,
             0.3,
-            View.of_object,
+            Crop(),
             is_subject=_POSED,
             rescores=True,
         ),
@@ -35,6 +35,8 @@ COMMANDS = [name for name in TASKS if command_of(name) == name]
 
 
 def frame_of(card: Card) -> Frame:
+    if card.crop:
+        return Crop(**card.crop)
     return View.of_whole if card.whole else TASKS[card.task].frame
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from visiontool.core.geometry import View
 from visiontool.core.models import Card
-from visiontool.core.records import Finding
+from visiontool.core.records import Box, Finding
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.nets.backbones import DETR, IMAGENET, Backbone
 from visiontool.nets.projected import Features
@@ -29,6 +29,7 @@ class Example:
     labelled: np.ndarray  # a flag a class: those that the sample's own data set marks
     shape: Shape | None = None
     tint: tuple[float, float, float] | None = None  # factors of brightness, contrast, saturation
+    patch: Box | None = None  # a part of the view that is covered, as shares of its sides
 
 
 Batches = Iterable[tuple[Features, Sequence[Example]]]
@@ -65,6 +66,7 @@ class Recipe:
     views: int  # cached views an example, at most
     zoom: tuple[float, float]  # of the region shown, as a share of the plain view's
     turn: float = 0.0  # the largest rotation, in radians
+    patched: float = 0.0  # the share of random views that have a part covered
     settle: Callable[[Any, Batches], None] = lambda head, _: None  # fits on the validation set
     thresholds: Callable[[Dataset, Predictions, Scores], dict[str, Any]] = best_f1_threshold
     repeats: Callable[[Sequence[Sample]], list[int]] = lambda samples: [1] * len(samples)

@@ -1,11 +1,13 @@
 """What is to be trained: the backbones to try, and for each its size, its maps and its trunk."""
 
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
+import numpy as np
 import torch
 
 from visiontool.core.errors import UserError
+from visiontool.core.geometry import Crop
 from visiontool.core.models import Card
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import BACKBONES, FROZEN_MAPS, Backbone
@@ -56,7 +58,9 @@ def usual_side(dataset: Dataset) -> float:
 def design(task: Task, name: str, dataset: Dataset, options: Options) -> Design:
     card = Card(task.name, dataset.classes, name, "", 0, 0.0)
     if task.name == "pose":
-        card = replace(card, keypoints=dataset.keypoints, skeleton=dataset.skeleton)
+        boxes = [s.box for sample in dataset.samples for s in sample.shapes if s.is_posed]
+        crop = asdict(Crop.fitting(np.array(boxes))) if boxes else {}
+        card = replace(card, keypoints=dataset.keypoints, skeleton=dataset.skeleton, crop=crop)
     recipe, side = task.recipe, usual_side(dataset)
     if not (shared := BACKBONES.get(name)):
         torch.manual_seed(options.seed)

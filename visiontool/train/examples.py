@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from visiontool.core.geometry import View, centred
+from visiontool.core.geometry import MEAN_COLOUR, View, centred
 from visiontool.core.images import Picture
 from visiontool.core.labels import words_of
 from visiontool.datasets.samples import Dataset, Sample, Shape
@@ -21,6 +21,7 @@ MOST_ENLARGED = 1.75  # beyond this a small image only costs more time
 SMALLEST_SIZE = 320
 TINT = 0.25
 STRETCH = 0.2  # the largest change of aspect, as a share of the range of zooms
+PATCH_SIDES = (0.15, 0.4)  # as shares of the view's
 
 
 def useful_size(size: int, side: float) -> int:
@@ -91,7 +92,11 @@ class Viewer:
         shape = plain.shape
         if flipped and shape and shape.keypoints is not None:
             shape = replace(shape, keypoints=shape.keypoints[self.data.train.flip_order])
-        return replace(plain, view=view, shape=shape, tint=(brightness, contrast, saturation))
+        tint, patch = (brightness, contrast, saturation), None
+        if chance.random() < recipe.patched:
+            x, y = (chance.uniform(0.2, 0.8) for _ in range(2))
+            patch = centred((x, y, x, y), *(chance.uniform(*PATCH_SIDES) for _ in range(2)))
+        return replace(plain, view=view, shape=shape, tint=tint, patch=patch)
 
 
 def render(example: Example, picture: Picture) -> np.ndarray:
@@ -101,7 +106,12 @@ def render(example: Example, picture: Picture) -> np.ndarray:
     brightness, contrast, saturation = example.tint
     mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
     colours = brightness * np.column_stack([contrast * mix, np.full(3, 115 * (1 - contrast))])
-    return cv2.transform(pixels, colours)
+    pixels = cv2.transform(pixels, colours)
+    if example.patch:
+        corners = np.reshape(example.patch, (2, 2)) * (example.view.width, example.view.height)
+        start, end = corners.astype(int).tolist()
+        cv2.rectangle(pixels, start, end, MEAN_COLOUR, cv2.FILLED)
+    return pixels
 
 
 def batches(

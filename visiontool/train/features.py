@@ -91,9 +91,8 @@ class CachedFeatures:
         )
 
     def _key(self, example: Example) -> str:
-        return digest_of(
-            self.trunk, content_digest(example.sample.path), repr((example.view, example.tint))
-        )
+        look = repr((example.view, example.tint, example.patch))
+        return digest_of(self.trunk, content_digest(example.sample.path), look)
 
     def _files(self, example: Example) -> dict[str, Path]:
         key = self._key(example)

@@ -19,7 +19,9 @@ class HeatMapHead(Head):
         keypoints = len(card.keypoints)
         self.top = Top(card.maps, 192)
         self.middle = Up(192, card.maps, "c4", 192, depth=1)
-        self.coarse, self.fine = (Detail(card.maps, level, 192) for level in ("wide5", "wide4"))
+        self.coarse, self.fine = (
+            Detail(card.maps, level, 192, dropout=0.25) for level in ("wide5", "wide4")
+        )
         # Telling left from right, and this person from the next, takes the whole crop.
         self.context = nn.Sequential(SelfAttention(192), Residual(192), SelfAttention(192))
         self.bottom = Up(192, card.maps, "c3", 96, depth=1)

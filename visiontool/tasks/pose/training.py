@@ -80,5 +80,6 @@ RECIPE = Recipe(
     views=16,
     zoom=(0.6, 1.35),
     turn=0.6,
+    patched=0.5,  # so that it learns to place a hidden joint from the others
     thresholds=thresholds,
 )
