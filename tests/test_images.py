@@ -94,6 +94,11 @@ def test_a_large_jpeg_is_decoded_small_and_keeps_its_size(tmp_path):
     assert (picture.width, picture.height, picture.pixels.shape) == (1000, 2001, (501, 250, 3))
 
 
+def test_a_panorama_is_not_decoded_too_low_for_its_centre_to_be_classified(tmp_path):
+    PHOTO.resize((3600, 900)).save(tmp_path / "a.jpg")
+    assert read_picture(tmp_path / "a.jpg", side=448).pixels.shape == (225, 900, 3)
+
+
 @pytest.mark.parametrize("size", [(1, 1), (5000, 3), (3, 5000)])
 def test_odd_sizes(tmp_path, size):
     Image.new("RGB", size).save(tmp_path / "a.jpg")

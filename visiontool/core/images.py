@@ -73,13 +73,13 @@ def is_image_name(path: Place) -> bool:
 def read_picture(
     path: Place | bytes, side: int | None = None, max_pixels: int = MAX_PIXELS
 ) -> Picture:
-    """Decode a file or its bytes; with `side`, at any size whose longer side is at least that."""
+    """Decode a file or its bytes; with `side`, at any size of at least that by half of it."""
     with _opened(path) as image:
         check_pixels(*image.size, max_pixels)
         orientation = _orientation(image)
         width, height = _upright_size(image, orientation)
         if side:
-            scale = side / max(image.size)
+            scale = side / min(max(image.size), 2 * min(image.size))
             image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
         image.load()
         rgb = _as_rgb(image)
