@@ -24,6 +24,7 @@ from visiontool.tasks.classify import training as classify_training
 from visiontool.train import features, run
 from visiontool.train.data import Source, gather
 from visiontool.train.examples import Viewer, can_flip
+from visiontool.train.features import pixels_of
 from visiontool.train.journal import Journal
 
 IMAGENET = ("--backbone", "imagenet-resnet50")
@@ -237,6 +238,17 @@ def test_wrong_calls_are_refused_before_any_work(cli, toys, tmp_path):
 )
 def test_classes_that_tell_left_from_right_are_never_mirrored(classes, allowed):
     assert can_flip(TASKS["classify"], Dataset("", classes, [], frozenset())) == allowed
+
+
+def test_a_patch_covers_part_of_some_pose_views(toys):
+    gathered = gather("pose", [Source(toys / "objects.json", toys / "images")], None, 0.2, 0, 255)
+    viewer = Viewer(TASKS["pose"], gathered, 128, True, 0)
+    assert not any(example.patch for example in viewer.training(0) + viewer.validation())
+    patched = [example for example in viewer.training(1) if example.patch]
+    assert 0 < len(patched) < len(viewer.training(1))
+    for example in patched:
+        changed = pixels_of(example) != pixels_of(replace(example, patch=None))
+        assert 0.01 < changed.any(2).mean() < 0.18
 
 
 def test_a_mirrored_view_swaps_left_and_right(toys, tmp_path):
