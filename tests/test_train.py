@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from toy_sets import CLASSES, write_toys
 from typer.testing import CliRunner
 
@@ -164,6 +165,25 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
         train("detect", data, output, *options, "--resume", "--rate", 0.1)
     resumed = stop_after_training("detect", data, output, *options, "--resume")
     assert all(np.array_equal(resumed[name], unbroken[name]) for name in unbroken)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_resumed_pose_run_keeps_the_crops_that_it_began_with(
+    toys, misnamed, tmp_path, monkeypatch, stop_after_training, older
+):
+    arguments = "pose", misnamed, tmp_path / "m.safetensors", "--images", toys / "images"
+    arguments += "--detector", "coco-detect", "--epochs", 2, "--size", 64
+    train_one_epoch_and_die(monkeypatch, *arguments)
+    if older:  # before format 3, a checkpoint named no crop
+        [checkpoint] = tmp_path.glob("m.run/*.checkpoint.safetensors")
+        with safe_open(checkpoint, "pt") as file:
+            progress = json.loads(file.metadata()["progress"])
+        del progress["crop"]
+        tensors = {name: x.clone() for name, x in load_file(checkpoint).items()}
+        save_file(tensors, checkpoint, {"progress": json.dumps(progress)})
+    stop_after_training(*arguments, "--resume")
+    crop = load_model(tmp_path / "m.run/draft.safetensors").card.crop
+    assert crop == ({} if older else {"aspect": 0.625, "stretch": 1.25})
 
 
 def test_a_non_finite_loss_stops_with_the_checkpoint_whole(toys, tmp_path, monkeypatch):

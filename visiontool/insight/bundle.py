@@ -74,7 +74,7 @@ class Bundle:
 
 def _framing(frame: Frame) -> dict[str, Any]:
     if isinstance(frame, geometry.Crop):
-        return {"framing": "object", "margin": geometry.CROP_MARGIN, "stretch": frame.stretch}
+        return {"framing": "object", "margin": geometry.CROP_MARGIN, "distortion": frame.stretch}
     return _FRAMINGS[frame]
 
 

@@ -61,7 +61,8 @@ class Trunk(ProjectedTrunk):
         }
         if self.encoder:
             outside["c5"].append(self.encoder.input_projection)
-        # The decoder's first queries are constants, and OpenVINO fails on rounding those.
+        # The queries of the decoder's first layer are constants, and OpenVINO fails on rounding
+        # those. So that layer's attention stays as it is.
         spared = list(self.decoder.layers[0].children()) if self.decoder else []
         for layer in self.modules():
             if isinstance(layer, EncoderLayer | Attention) and layer not in spared:

@@ -53,6 +53,9 @@ def fit_head(
     began, dataset = time.monotonic(), data.train
     plan = design(task, backbone, dataset, options)
     card, recipe, trunk = plan.card, plan.recipe, plan.trunk
+    journal = Journal(folder, f"{task.name}-{backbone.replace('/', '-')}")
+    if begun := journal.progress():  # its head knows only the crops that it has been shown
+        card = replace(card, crop=begun.crop)
     flip = options.flip and can_flip(task, dataset)
     viewer = Viewer(replace(task, frame=frame_of(card)), data, card.size, flip, options.seed)
     examples, start = viewer.training(0), starting_model(task.name, options.start)
@@ -66,7 +69,6 @@ def fit_head(
     torch.manual_seed(options.seed)
     head = new_head(card, start)
     head.adapt(examples)
-    journal = Journal(folder, f"{task.name}-{backbone.replace('/', '-')}")
     if backbone not in BACKBONES:
         _adapt(plan, examples)
     epochs = options.epochs or int(

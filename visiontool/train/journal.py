@@ -28,6 +28,7 @@ class Progress:
     best_figure: float = -1.0
     best_epoch: int = 0
     epochs: list[dict[str, Any]] = field(default_factory=list)  # a row of the log each
+    crop: dict[str, float] = field(default_factory=dict)  # the card's, when the run began
 
 
 class Journal:
@@ -74,17 +75,22 @@ class Journal:
             with atomic(path) as scratch:
                 scratch.write_bytes(content)
 
+    def progress(self) -> Progress | None:
+        """That of the checkpoint, if there is one."""
+        if not self.checkpoint.exists():
+            return None
+        try:
+            with safe_open(self.checkpoint, "pt") as file:
+                return Progress(**json.loads(file.metadata()["progress"]))
+        except SafetensorError as error:
+            raise UserError(f"{self.checkpoint} is damaged: use --overwrite.") from error
+
     def restore(
         self, fingerprint: str, model: nn.Module, steppers: list[Optimizer]
     ) -> tuple[Progress, dict[str, Tensor]]:
         """Take up the checkpoint, if there is one. Returns the best state so far too."""
-        if not self.checkpoint.exists():
+        if not (progress := self.progress()):
             return Progress(fingerprint), {}
-        try:
-            with safe_open(self.checkpoint, "pt") as file:
-                progress = Progress(**json.loads(file.metadata()["progress"]))
-        except SafetensorError as error:
-            raise UserError(f"{self.checkpoint} is damaged: use --overwrite.") from error
         if progress.fingerprint != fingerprint:
             raise UserError(
                 f"{self.checkpoint} is of other data or options. "

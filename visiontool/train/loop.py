@@ -78,6 +78,7 @@ class Trainer:
         From scratch that is the last: a few hundred images could favour another only by chance.
         """
         progress, best = journal.restore(fingerprint, self.model, self.steppers)
+        progress.crop = self.card.crop
         if len(set(team.gathered((fingerprint, progress.done)))) > 1:
             raise UserError("Every process must see the same data, options and --output folder.")
         viewed = lru_cache(1)(self.viewer.training)
