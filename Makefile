@@ -42,6 +42,7 @@ FIRST = $(call TRAIN,$(1)) --start none
 NEXT = $(call TRAIN,$(1)) --start $(firstword $|)
 COCO = --images $(DATA)/coco/train
 VOC = --images $(DATA)/voc/JPEGImages
+DUTS = --images $(DATA)/duts/DUTS-TR/DUTS-TR-Image
 BOXES = $(DATA)/coco/boxes_train.json $(COCO) --size 640 --cache-gb 60
 CLASS_MASKS = $(BOXES) $(DATA)/coco/masks_train.json $(COCO) $(DATA)/voc $(VOC) \
 	--views 1 --batch-size 16 --val-fraction 0.1
@@ -49,6 +50,8 @@ OBJECT_MASKS = --instances --detector coco-detect --cache-gb 0 --val-fraction 0.
 	$(DATA)/coco/person_masks_train.json $(COCO) $(DATA)/coco/masks_train.json $(COCO) \
 	$(DATA)/voc $(VOC)
 PEOPLE = $(DATA)/coco/keypoints_train.json $(COCO) --val-fraction 0.04
+MORE_PEOPLE = build/people/lspet.json --images $(DATA)/lspet/images build/people/voc.json $(VOC) \
+	build/people/duts.json $(DUTS) --val build/people/val.json --val-images $(DATA)/coco/train
 
 HEADS = imagenet coco-detect coco-tag coco-instances coco-segment coco-pose
 weights: $(HEADS:%=weights/%.safetensors)
@@ -71,7 +74,7 @@ weights/coco-tag.safetensors: | weights/imagenet.safetensors
 
 build/instances-1.safetensors: | weights/coco-detect.safetensors
 	$(call FIRST,segment) $(OBJECT_MASKS) --epochs 2 --views 2 --rate 0.003 \
-		$(DATA)/duts/DUTS-TR --images $(DATA)/duts/DUTS-TR/DUTS-TR-Image
+		$(DATA)/duts/DUTS-TR $(DUTS)
 
 weights/coco-instances.safetensors: | build/instances-1.safetensors
 	$(call NEXT,segment) $(OBJECT_MASKS) --epochs 5 --views 5 --rate 0.0015
@@ -89,5 +92,11 @@ build/pose-1.safetensors: | weights/coco-detect.safetensors
 build/pose-2.safetensors: | build/pose-1.safetensors
 	$(call NEXT,pose) $(PEOPLE) --epochs 9 --views 9 --cache-gb 0
 
-weights/coco-pose.safetensors: | build/pose-2.safetensors
+build/pose-3.safetensors: | build/pose-2.safetensors
 	$(call NEXT,pose) $(PEOPLE) --epochs 18 --views 18 --cache-gb 0 --rate 0.0015
+
+build/people/val.json: | build/pose-3.safetensors
+	$(BIN)/python recipes/people.py $(DATA) $| $(@D)
+
+weights/coco-pose.safetensors: | build/pose-3.safetensors build/people/val.json
+	$(call NEXT,pose) $(PEOPLE) $(MORE_PEOPLE) --epochs 16 --views 16 --cache-gb 0 --rate 0.0015

@@ -146,7 +146,7 @@ def test_a_trained_model_is_counted_whole_and_printed(tmp_path):
 def test_shipped_models_show_the_part_of_the_trunk_that_they_run():
     assert summary("imagenet", "--size", 64)["parameters"] == 25_557_032 - 26_560
     pose, detect = summary("coco-pose"), summary("coco-detect", "--size", 64)
-    assert pose["input"] == [256, 192] and pose["layers"]["head.heat"]["output"] == [17, 64, 48]
+    assert pose["input"] == [256, 160] and pose["layers"]["head.heat"]["output"] == [17, 64, 40]
     assert "encoder.layers.5" in detect["layers"].keys() - pose["layers"].keys()
 
 
