@@ -7,7 +7,6 @@ keypoints better than it can in one look. lspet.json has that set's own limbs, a
 faces. val.json is the part of COCO's that validates.
 """
 
-import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -26,13 +25,12 @@ from visiontool.core.models import load_model
 from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Box
 from visiontool.datasets import hold_out, read_dataset
+from visiontool.datasets.convert import coco_text
 from visiontool.datasets.keypoints import COCO_KEYPOINTS, flip_order_of
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.datasets.shapes import area_of
-from visiontool.datasets.writing import coco_annotation, coco_categories, coco_image
 from visiontool.engines import open_engine
 from visiontool.predict.passes import Pass
-from visiontool.tasks import frame_of
 from visiontool.tasks.pose.metric import keypoint_sigmas
 
 ZOOMS = (1.0, 0.88)  # each is seen plain and mirrored
@@ -46,15 +44,14 @@ LEAST_JOINTS = 11  # of LSPET's 14: they must span the person, as it has no boxe
 
 class Labeller:
     def __init__(self, model: str) -> None:
-        engine, self.model = open_engine(), load_model(model)
-        self.runner = Pass(engine, [self.model], self.model.card.size).runner
-        self.workers = engine.workers
+        engine, loaded = open_engine(), load_model(model)
+        self.crops, self.workers = Pass(engine, [loaded], loaded.card.size), engine.workers
 
     def look(
         self, picture: Picture, box: Box, zooms: Sequence[float] = ZOOMS, angle: float = 0.0
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each keypoint's place, certainty and visibility, from the looks that agree on it."""
-        plain = frame_of(self.model.card)(box, self.model.card.size)
+        plain = self.crops.frame(box, self.crops.size)
         x1, y1, x2, y2 = plain.region
         regions = [centred(box, (x2 - x1) * zoom, (y2 - y1) * zoom) for zoom in zooms]
         views = [
@@ -62,8 +59,8 @@ class Labeller:
             for region in regions
             for flipped in (False, True)
         ]
-        looks = []
-        for view, seen in zip(views, self.runner([v.render(picture) for v in views]), strict=True):
+        looks, answers = [], self.crops.runner([view.render(picture) for view in views])
+        for view, seen in zip(views, answers, strict=True):
             columns = view.points_to_image(seen["0.points"]), seen["0.certainty"], seen["0.visible"]
             rows = np.column_stack(columns)
             looks.append(rows[flip_order_of(COCO_KEYPOINTS)] if view.flipped else rows)
@@ -140,15 +137,10 @@ def duts(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
 
 
 def write(path: Path, samples: Iterable[Sample], like: Dataset) -> None:
-    numbered = list(enumerate((sample for sample in samples if sample.shapes), 1))
-    shapes = [(number, shape) for number, sample in numbered for shape in sample.shapes]
-    document = {
-        "images": [coco_image(sample, number, sample.path.name) for number, sample in numbered],
-        "annotations": [coco_annotation(s, i, image, 1) for i, (image, s) in enumerate(shapes, 1)],
-        "categories": coco_categories(like.classes, None, like.keypoints, like.skeleton),
-    }
-    path.write_text(json.dumps(document))
-    print(f"{path}: {len(shapes):,} people in {len(numbered):,} photos", flush=True)
+    kept = [sample for sample in samples if sample.shapes]
+    path.write_text(coco_text(replace(like, samples=kept), [sample.path.name for sample in kept]))
+    people = sum(len(sample.shapes) for sample in kept)
+    print(f"{path}: {people:,} people in {len(kept):,} photos", flush=True)
 
 
 def main(data: Path, model: str, out: Path) -> None:

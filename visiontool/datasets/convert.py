@@ -63,7 +63,7 @@ def _write_json(parts: Parts, target: str, output: Path) -> None:
         )
     (part,) = parts.values()
     with atomic(output) as scratch:
-        scratch.write_text(_coco_text(part, _relative_names(part)), "utf-8")
+        scratch.write_text(coco_text(part, _relative_names(part)), "utf-8")
     root = files.common_folder(sample.path for sample in part.samples)
     notice(f"The images stay where they are: read {output} with --images {root}")
 
@@ -105,10 +105,10 @@ def _coco(parts: Parts) -> Files:
         for sample, name in zip(part.samples, names, strict=True):
             yield Path("images", _folder(split), name), sample.path
         stem = "instances" if split == WHOLE else f"instances_{split}"
-        yield Path("annotations", f"{stem}.json"), _coco_text(part, names)
+        yield Path("annotations", f"{stem}.json"), coco_text(part, names)
 
 
-def _coco_text(part: Dataset, names: list[str]) -> str:
+def coco_text(part: Dataset, names: list[str]) -> str:
     categories = writing.coco_categories(part.classes, part.class_ids)
     posed = writing.coco_categories(part.classes, part.class_ids, part.keypoints, part.skeleton)
     shape_ids = _ids([shape.id for sample in part.samples for shape in sample.shapes])
