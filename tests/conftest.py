@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import skimage.data
 
+from visiontool.engines import cuda_devices
+
 # Compiled networks are kept from one test run to the next, but apart from the user's own.
 os.environ.setdefault("VISIONTOOL_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "own"))
 
@@ -19,6 +21,9 @@ if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_seta
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+needs_cuda = pytest.mark.skipif(not cuda_devices(), reason="there is no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 SAMPLES = Path(skimage.data.data_dir)
 

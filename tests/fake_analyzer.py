@@ -28,7 +28,7 @@ class FakeAnalyzer:
     workers, side, precision, description = 2, 100, "fp32", "a fake"
     loads = analyzed = 0
 
-    def __init__(self, models, settings, *, single=False):
+    def __init__(self, models, settings, *, single=False, engine=None):
         self.models = models
         FakeAnalyzer.loads += 1
 

@@ -64,9 +64,9 @@ def test_a_batch_is_padded_to_one_of_a_few_sizes(mock_cuda):
     answers = Batcher(mock_cuda).run(Route(forward, 32), numbered(11))
     assert len(forward.call_args.args[0]) == 16
     assert answers == [{"first": i} for i in range(11)]
-    assert {padded(count, 32) for count in range(1, 33)} == {1, 2, 4, 8, 16, 24, 32}
+    assert {padded(count, 32) for count in range(1, 33)} == {1, 8, 16, 32}
     for limit in range(1, 70):
-        assert all(n <= padded(n, limit) <= min(limit, 2 * n) for n in range(1, limit + 1))
+        assert all(n <= padded(n, limit) <= min(limit, max(8, 2 * n)) for n in range(1, limit + 1))
 
 
 def test_running_out_of_memory_shrinks_the_batch(batcher):

@@ -8,20 +8,23 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
+from conftest import needs_cuda
 from torch.overrides import TorchFunctionMode
 
 from visiontool.core.models import SHIPPED, load_model
+from visiontool.engines import cuda_devices
 from visiontool.engines.cuda_graphs import RECURS
 from visiontool.engines.graph import Graph
-from visiontool.engines.half import FINITE, Half
+from visiontool.engines.half import FINITE, SAFE_PEAK, Half
 from visiontool.engines.network import Network
 from visiontool.engines.torch_engine import TorchEngine
 from visiontool.nets.backbones import BACKBONES, DETR
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+from visiontool.nets.trunk import load_trunk
+from visiontool.predict.pools.processes import LARGE_JOB
+from visiontool.tasks import COMMANDS
 
 MODELS = [load_model(name) for name in SHIPPED]
-ON_DETR = Network(DETR, tuple(model for model in MODELS if model.card.backbone == DETR.name))
+ON_DETR = Network(DETR, tuple(model for model in MODELS if model.trunk == DETR.name))
 PERSON = skimage.data.astronaut()
 TINY = torch.from_numpy(PERSON[None, ::16, ::16].copy())
 
@@ -74,9 +77,22 @@ def test_an_overflow_is_flagged_even_where_a_fused_relu_hides_it(graph, mock_cud
 
     stage = Stage(*deepcopy(graph.trunk.resnet.blocks("c2")))
     stage[0].narrow.weight.abs_().mul_(100)
+    stage[0].narrowed.peak.fill_(1000)
     outputs = Half(stage)(torch.tensor([1e-4, 6e3]).view(2, 1, 1, 1).expand(2, 64, 4, 4))
     assert outputs["maps"].isfinite().all()
     assert outputs[FINITE].tolist() == [True, False]
+
+
+@pytest.mark.parametrize("backbone", BACKBONES.values(), ids=BACKBONES)
+def test_the_harshest_images_stay_far_from_an_overflow_where_none_is_looked_for(backbone):
+    resnet, peaks = load_trunk(backbone).resnet, []
+    for layer in resnet.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(lambda _, __, maps: peaks.append(maps.abs().max()))
+    noise = np.random.default_rng(0).integers(2, size=(96, 96, 3))
+    squares = [(np.indices((96, 96, 3))[:2] // n).sum(0) % 2 for n in (1, 2, 3, 8)]
+    resnet(torch.from_numpy(255 * np.stack([noise, *squares])))
+    assert max(peaks) < 4 * SAFE_PEAK
 
 
 class HostOperations(TorchFunctionMode):
@@ -147,3 +163,23 @@ def test_cuda_gives_the_features_of_fp32():
     [fast], [exact] = (engine.load(network)([PERSON]) for engine in engines)
     for level in network.levels:
         assert np.abs(fast[level].astype(int) - exact[level]).mean() < 1
+
+
+@needs_cuda
+def test_a_large_job_on_cuda_gives_the_findings_of_fp32(cli, photos):
+    exact = cli("run", photos, "--device", "cpu", "--precision", "fp32").records
+    done = cli("run", *sorted(photos.iterdir()) * LARGE_JOB)
+    assert "fp16 on cuda, in" in done.stderr
+    for fast, wanted in zip(done.records, exact * LARGE_JOB, strict=True):
+        assert fast["path"] == wanted["path"]
+        for task in COMMANDS:
+            for ours, theirs in zip(fast[task][:1], wanted[task][:1], strict=True):
+                assert ours["label"] == theirs["label"]
+                assert ours["score"] == pytest.approx(theirs["score"], abs=0.02)
+                assert ours.get("box") == pytest.approx(theirs.get("box"), abs=2)
+                assert ours.get("area") == pytest.approx(theirs.get("area"), rel=0.02)
+
+
+@needs_cuda
+def test_the_gpus_are_counted_as_torch_counts_them():
+    assert cuda_devices() == torch.cuda.device_count()

@@ -2,6 +2,7 @@ import json
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,10 +14,12 @@ import pytest
 from media import contents
 
 import visiontool
+from visiontool.core.children import Lost
 from visiontool.core.parallel import gathered
+from visiontool.engines import served
 from visiontool.predict import pools
 
-QUICK = "--size", "64", "--device", "cpu"
+QUICK = "--size", "64", "--device", "cpu", "--precision", "fp32"
 
 
 @contextmanager
@@ -54,7 +57,7 @@ def test_processes_give_the_results_of_threads_even_if_one_dies(cli, photos, tmp
     expected = cli("classify", *paths, *QUICK, "--draw", tmp_path / "alone", status=1).records
     with pooled("-", "--draw", tmp_path / "pooled") as process:
         assert ask(process, *paths[:3]) == expected[:3]
-        assert not process.children()  # a small job starts none
+        assert len(process.children()) == 1  # a small job starts only the engine's
         workers = wait_for_workers(process, paths[0])
         assert ask(process, *paths) == expected
         workers[0].kill()
@@ -80,16 +83,34 @@ def test_workers_end_with_their_parent(photos, sent, status):
     assert (process.returncode, said) == (status, "")
 
 
+def test_the_engines_death_ends_the_run_with_a_message(photos):
+    with pooled("-") as process:
+        ask(process, photos / "coffee.png")
+        [server] = process.children()
+        server.kill()
+        said = process.communicate(f"{photos}\n", timeout=60)[1]
+    assert process.returncode == 2
+    assert "was killed, or crashed" in said and "Traceback" not in said
+
+
+def test_another_user_is_not_listened_to(monkeypatch):
+    ours, theirs = socket.socketpair()
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    with theirs, pytest.raises(Lost, match="another user"):
+        served._line_over(ours)
+
+
 def test_each_gpu_gets_the_processes_that_the_cores_can_feed(monkeypatch):
     def spread(device, cores):
         monkeypatch.setattr(pools, "allowed_cores", lambda: cores)
         return pools.process_devices(visiontool.Predictor("classify", device=device).devices)
 
     assert spread("cpu", 64) == ["cpu"]
-    assert spread("cuda", 4) == ["cuda"]
-    assert spread("cuda", 16) == spread("cuda", 64) == ["cuda"] * 4
+    assert spread("cuda", 1) == ["cuda"]
+    assert spread("cuda", 16) == ["cuda"] * 16
+    assert spread("cuda", 192) == ["cuda"] * 24
     assert spread("cuda:0,1", 2) == ["cuda:0", "cuda:1"]
-    assert spread("cuda:3,cuda:1,3", 16) == ["cuda:3", "cuda:1"] * 2
+    assert spread("cuda:3,cuda:1,3", 5) == ["cuda:3", "cuda:1"] * 2
 
 
 @pytest.mark.parametrize(("device", "words"), [("cuda:0,", "cuda:0,1"), ("cuda:98,99", "cuda:98")])

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from conftest import DEVICES
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -25,8 +26,8 @@ from visiontool.tasks.classify import training as classify_training
 from visiontool.train import features, run
 from visiontool.train.data import Source, gather
 from visiontool.train.examples import Viewer, can_flip
-from visiontool.train.features import pixels_of
 from visiontool.train.journal import Journal
+from visiontool.train.looks import look_of, picture_at
 
 IMAGENET = ("--backbone", "imagenet-resnet50")
 
@@ -72,6 +73,7 @@ def stop_after_training(monkeypatch):
     return weights
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("task", "figure", "least", "options"),
     [
@@ -82,9 +84,11 @@ def stop_after_training(monkeypatch):
         ("pose", "AP50", 0.7, ("--epochs", 20, "--size", 128, "--batch-size", 4, "--views", 4)),
     ],
 )
-def test_each_task_learns_and_its_model_predicts(toys, tmp_path, task, figure, least, options):
+def test_each_task_learns_and_its_model_predicts(
+    toys, tmp_path, task, figure, least, options, device
+):
     data = toys / ("kinds" if task == "classify" else "objects.json")
-    model, result = train(task, data, tmp_path / "mine.safetensors", *options)
+    model, result = train(task, data, tmp_path / "mine.safetensors", *options, "--device", device)
 
     assert model.card.training["validation"][figure] >= least
     assert f"visiontool {task} PHOTOS --model {model.path}" in result.stdout
@@ -97,16 +101,18 @@ def test_each_task_learns_and_its_model_predicts(toys, tmp_path, task, figure, l
         rows = [json.loads(line) for line in log.read_text().splitlines()]
         assert [row["epoch"] for row in rows] == list(range(1, options[1] + 1))
     assert list(tmp_path.glob("mine.run/*.curves.svg"))
-    best = Predictor(models=[model.path], device="cpu")(toys / "images" / "1.png")[task][0]
+    best = Predictor(models=[model.path], device=device)(toys / "images" / "1.png")[task][0]
     assert best.label == CLASSES[1]
 
 
-def test_instances_learn_with_a_detector_of_their_own(toys, tmp_path):
+@pytest.mark.parametrize("device", DEVICES)
+def test_instances_learn_with_a_detector_of_their_own(toys, tmp_path, device):
     options = "--instances", "--epochs", 5, "--size", 64, "--batch-size", 8, "--threshold", 0.2
+    options += "--device", device
     model, _ = train("segment", toys / "objects.json", tmp_path / "mine.safetensors", *options)
     assert (model.card.detector, model.card.threshold) == ("own", 0.2)
     assert model.card.training["validation"]["mIoU"] > 0.7
-    bar = Predictor(models=[model.path], device="cpu")(toys / "images" / "1.png")["segment"][0]
+    bar = Predictor(models=[model.path], device=device)(toys / "images" / "1.png")["segment"][0]
     assert bar.label == "bar" and bar.box and bar.area == pytest.approx(64 * 18, rel=0.3)
 
 
@@ -136,16 +142,33 @@ def test_a_teachers_labels_join_the_training_set(
     assert "objects" in card.maps
 
 
-def test_an_unfrozen_model_runs_on_both_engines(toys, tmp_path):
-    options = "--unfreeze", "--epochs", 3, "--size", 96, "--batch-size", 8
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("rank", [(), ("--rank", 4)], ids=["whole", "low rank"])
+def test_an_unfrozen_model_runs_on_both_engines(toys, tmp_path, rank, device):
+    options = (
+        "--unfreeze",
+        *rank,
+        "--epochs",
+        3,
+        "--size",
+        96,
+        "--batch-size",
+        8,
+        "--device",
+        device,
+    )
     model, _ = train("classify", toys / "kinds", tmp_path / "tuned.safetensors", *options)
     name = "resnet.stages.c5.2.widen.weight"
-    pretrained = load_trunk(backbones.IMAGENET).state_dict()[name]
-    assert not np.array_equal(model.tensors("trunk")[name], pretrained.half().numpy())
+    published, tuned = (
+        load_trunk(backbones.IMAGENET, held).state_dict()[name].half()
+        for held in (None, model.tensors("trunk"))
+    )
+    assert not torch.equal(tuned, published)
+    assert (model.path.stat().st_size < 2e6) == bool(rank)
 
     fast, exact = (
-        Predictor(models=[model.path], device="cpu", precision=precision)(toys / "images/0.png")
-        for precision in ("int8", "fp32")
+        Predictor(models=[model.path], device=device, precision=precision)(toys / "images/0.png")
+        for precision in ("auto", "fp32")
     )
     assert fast["classify"][0].label == exact["classify"][0].label == "disc"
     assert fast["classify"][0].score == pytest.approx(exact["classify"][0].score, abs=0.1)
@@ -205,7 +228,7 @@ def test_changed_images_get_fresh_features(toys, tmp_path, stop_after_training):
 
     def weights(*options):
         features.content_digest.cache_clear()  # as in a new process
-        features.picture_at.cache_clear()
+        picture_at.cache_clear()
         output = tmp_path / "m.safetensors"
         arguments = "--epochs", 1, "--overwrite", *IMAGENET, *options
         return stop_after_training("classify", kinds, output, *arguments)["classifier.weight"]
@@ -267,7 +290,7 @@ def test_a_patch_covers_part_of_some_pose_views(toys):
     patched = [example for example in viewer.training(1) if example.patch]
     assert 0 < len(patched) < len(viewer.training(1))
     for example in patched:
-        changed = pixels_of(example) != pixels_of(replace(example, patch=None))
+        changed = look_of(example).render() != look_of(replace(example, patch=None)).render()
         assert 0.01 < changed.any(2).mean() < 0.18
 
 

@@ -109,6 +109,9 @@ def train(
         Norm | None,
         _tuning("The normalisation, with --scratch. Default: the backbone's own."),
     ] = None,
+    rank: Annotated[
+        int | None, _tuning("With --unfreeze: learn and store only a change of this rank.", min=1)
+    ] = None,
     epochs: Annotated[int | None, _tuning("Default: by the size of the set.", min=1)] = None,
     batch_size: Annotated[int | None, _tuning("Examples a step.", min=1)] = None,
     rate: Annotated[float | None, _tuning("The peak learning rate.", min=1e-9)] = None,
@@ -152,6 +155,7 @@ def train(
         detector=detector,
         backbone=backbone,
         unfreeze=unfreeze,
+        rank=rank,
         size=size,
         epochs=epochs,
         batch_size=batch_size,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import cv2
@@ -57,7 +58,7 @@ class View:
         region = centred(box, BOX_MARGIN * max(x2 - x1, 1), BOX_MARGIN * max(y2 - y1, 1))
         return cls(region, _to_stride(size), _to_stride(size))
 
-    @property
+    @cached_property
     def matrix(self) -> np.ndarray:
         """The affine map (3, 3) from image to view; pixel i spans i to i + 1 in both."""
         x1, y1, x2, y2 = self.region

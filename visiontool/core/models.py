@@ -15,7 +15,7 @@ from visiontool.core.files import atomic, digest_of
 from visiontool.core.labels import suggestion
 from visiontool.core.migrations import upgraded
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SHIPPED = (
     "imagenet",
     "coco-tag",
@@ -47,7 +47,7 @@ class Card:
     size: int  # the network's longer side, in pixels
     threshold: float
     pretrained_head: bool = False  # the head came with the backbone, so the file holds no tensors
-    tuned_trunk: bool = False  # the file holds a trunk of its own
+    tuned_trunk: bool = False  # the file holds a trunk of its own, or changes to a shared one
     keypoints: list[str] = field(default_factory=list)
     skeleton: list[list[int]] = field(default_factory=list)  # limbs, as pairs of keypoint indices
     keypoint_threshold: float = 0.0  # the score from which a keypoint is taken to be visible

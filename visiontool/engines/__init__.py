@@ -2,7 +2,10 @@
 
 import ctypes
 import re
+import runpy
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 from visiontool.core.errors import UserError
 from visiontool.engines.network import Engine
@@ -11,15 +14,25 @@ PRECISIONS = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}  # the fastest 
 
 
 def cuda_devices() -> int:
-    """How many GPUs torch can use. The driver is asked first, as importing torch takes seconds."""
+    """How many GPUs torch can use. It is not asked, as importing it takes seconds."""
     try:
-        if ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1").cuInit(0):
-            return 0
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return 0
-    import torch
+    count, offered = ctypes.c_int(), ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return 0
+    driver.cuDriverGetVersion(ctypes.byref(offered))
+    torch = find_spec("torch")
+    assert torch and torch.origin
+    needed = runpy.run_path(str(Path(torch.origin).with_name("version.py")))["cuda"]
+    # A driver runs any build of its own major version, or of an earlier one.
+    return count.value if needed and int(needed.split(".")[0]) <= offered.value // 1000 else 0
 
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+def is_served(device: str) -> bool:
+    """Whether its engine has a process of its own, which others can share."""
+    return device != "cpu" and sys.platform == "linux"
 
 
 def choose_device(device: str) -> str:
@@ -50,6 +63,10 @@ def open_engine(
         from visiontool.engines.openvino_engine import OpenVinoEngine
 
         return OpenVinoEngine(single)
+    if is_served(device):
+        from visiontool.engines.served import ServedEngine
+
+        return ServedEngine(device, precision, batch_size)
     from visiontool.engines.torch_engine import TorchEngine
 
     return TorchEngine(device, precision, batch_size)

@@ -12,7 +12,7 @@ from visiontool.core.console import notice
 
 Forward = Callable[[Tensor], dict[str, Tensor]]
 
-RECURS = 4  # a shape is captured when it comes for this time: a capture costs several runs
+RECURS = 2  # a shape is captured when it comes for this time: a capture costs about two runs
 MOST_KEPT = 64  # each holds a batch of inputs and of outputs
 
 # torch has one capture under way at most, and its random state is shared with every replay.

@@ -1,6 +1,5 @@
 """How one batch gets to a device, through a network, and back."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -92,5 +91,5 @@ class _Flight:
 
 
 def padded(count: int, batch_size: int) -> int:
-    """1, 2, 4, 8, 16, 24...: each new size costs a choice of kernels, and a graph."""
-    return min(batch_size, 2 ** (count - 1).bit_length(), 8 * math.ceil(count / 8))
+    """1, 8, 16, 32...: each new size costs a choice of kernels, and a graph."""
+    return 1 if count == 1 else min(batch_size, max(8, 2 ** (count - 1).bit_length()))

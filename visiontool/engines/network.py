@@ -26,17 +26,23 @@ class Network:
     heads: tuple[Model, ...] = ()
     levels: tuple[str, ...] = ()  # feature maps to output too, channels last, for training
     shape: tuple[int, int] | None = None  # of every image, if they have but one: that runs faster
+    lender: Model | None = None  # with no heads: the model whose own trunk to run
 
     @property
     def tuned(self) -> Model | None:
         """The model that brings its own trunk."""
-        return next((model for model in self.heads if model.card.tuned_trunk), None)
+        return next((model for model in self.heads if model.card.tuned_trunk), self.lender)
+
+    @property
+    def trunk_identity(self) -> bytes:
+        """Changes with anything that its maps depend on."""
+        return self.backbone.identity + (self.tuned.tensor_digest.encode() if self.tuned else b"")
 
     @property
     def digest(self) -> str:
         heads = (model.tensor_digest for model in self.heads)
         ends = repr((self.levels, self.shape))
-        return digest_of(_source_digest(), self.backbone.identity, *heads, ends)
+        return digest_of(_source_digest(), self.trunk_identity, *heads, ends)
 
 
 class Engine(Protocol):

@@ -10,6 +10,7 @@ import openvino as ov
 
 from visiontool.core.console import busy
 from visiontool.core.files import digest_of
+from visiontool.core.memory import release_memory
 from visiontool.core.parallel import allowed_cores
 from visiontool.engines.compiled import keep, mapped
 from visiontool.engines.network import Network, Runner
@@ -79,7 +80,6 @@ class OpenVinoEngine:
         names = ", ".join(model.name for model in network.heads) or network.backbone.name
         with _tracing, busy(f"Compiling {names} for this CPU, once."):
             from visiontool.engines.convert import convert
-            from visiontool.engines.torch_setup import release_memory
 
             model = convert(network)
             release_memory()

@@ -1,6 +1,7 @@
 """The shared trunk: a pretrained ResNet, DETR's encoder if it has one, and narrow projections."""
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 
 import numpy as np
 import torch
@@ -9,10 +10,11 @@ from torch import Tensor, nn
 
 from visiontool.nets.backbones import FEATURE_LIMIT, POOLED_CHANNELS, Backbone, Cnn
 from visiontool.nets.decoder import Decoder
+from visiontool.nets.low_rank import holds_factors, merged
 from visiontool.nets.projected import Features, ProjectedTrunk
 from visiontool.nets.quantise import Layer
 from visiontool.nets.resnet import STAGES, ResNet
-from visiontool.nets.state import load_arrays, under
+from visiontool.nets.state import as_tensors, under
 from visiontool.nets.transformer import WIDTH, Attention, Encoder, EncoderLayer
 
 
@@ -79,11 +81,16 @@ def load_trunk(
 
         return load_cnn(backbone, tuned).eval().requires_grad_(False)
     trunk = Trunk(backbone, decoding)
+    # A trunk's state leaves out attention's ranges, which hold only for the published weights.
+    places = (
+        trunk.state_dict()
+        if tuned
+        else dict(chain(trunk.named_parameters(), trunk.named_buffers()))
+    )
+    for name, values in load_file(backbone.calibration).items():
+        if name in places:
+            places[name].data.copy_(values)
     if tuned:
-        load_arrays(trunk, tuned)
-    else:
-        shipped = load_file(backbone.calibration)
-        for name, values in (*trunk.named_parameters(), *trunk.named_buffers()):
-            if name in shipped:
-                values.data.copy_(shipped[name])
+        held = as_tensors(tuned)
+        trunk.load_state_dict(merged(places, held) if holds_factors(held) else held)
     return trunk.eval().requires_grad_(False)

@@ -14,7 +14,7 @@ from visiontool.core.labels import match_labels, suggestion
 from visiontool.core.models import Model
 from visiontool.core.records import Finding, Results
 from visiontool.engines import open_engine
-from visiontool.engines.network import describe
+from visiontool.engines.network import Engine, describe
 from visiontool.predict.choice import check_runnable
 from visiontool.predict.passes import Cropper, Pass
 from visiontool.tasks import TASKS, frame_of
@@ -39,14 +39,21 @@ class Settings:
 
 class Analyzer:
     def __init__(
-        self, models: Mapping[str, Model], settings: Settings | None = None, *, single: bool = False
+        self,
+        models: Mapping[str, Model],
+        settings: Settings | None = None,
+        *,
+        single: bool = False,
+        engine: Engine | None = None,
     ) -> None:
         self.models, self.settings = dict(models), settings or Settings()
         settings = self.settings
         _check(settings, list(models.values()))
         self._classes = {key: _flags(settings.classes, m) for key, m in models.items()}
         cv2.setNumThreads(0)  # images are spread over the cores already
-        engine = open_engine(settings.device, settings.precision, settings.batch_size, single)
+        self.engine = engine = engine or open_engine(
+            settings.device, settings.precision, settings.batch_size, single
+        )
         self.workers, self.precision = engine.workers, engine.precision
         self.description = describe(engine, models.values())
 

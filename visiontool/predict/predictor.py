@@ -14,6 +14,7 @@ import numpy as np
 from visiontool.core.errors import ImageError, UserError
 from visiontool.core.images import MAX_PIXELS, Picture
 from visiontool.core.records import Record
+from visiontool.engines.network import Engine
 from visiontool.predict.analyzer import Analyzer, Settings
 from visiontool.predict.choice import ModelNames, choose_models
 from visiontool.predict.items import Item, as_source
@@ -67,10 +68,11 @@ class Predictor:
         )
         self.max_pixels = max_pixels
         self._single = single
+        self._engine: Engine | None = None
 
     @cached_property
     def analyzer(self) -> Analyzer:
-        return Analyzer(self.models, self.settings, single=self._single)
+        return Analyzer(self.models, self.settings, single=self._single, engine=self._engine)
 
     def __call__(self, image: Image) -> Record:
         """The record of an image file, URL or RGB array. An unreadable file raises ImageError."""
@@ -98,10 +100,11 @@ class Predictor:
         size = picture.width, picture.height
         return Record(item.path, *size, results, frame=item.frame, time=item.time), picture
 
-    def moved(self, device: str) -> Self:
-        """A copy for one other device."""
+    def moved(self, device: str, engine: Engine | None = None) -> Self:
+        """A copy for one other device, on an engine of its own unless one is given."""
         twin = copy.copy(self)
         twin.devices, twin.settings = [device], replace(self.settings, device=device)
+        twin._engine = engine
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

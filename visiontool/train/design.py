@@ -8,26 +8,27 @@ import torch
 
 from visiontool.core.errors import UserError
 from visiontool.core.geometry import Crop
-from visiontool.core.models import Card
+from visiontool.core.models import Card, Model
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import BACKBONES, FROZEN_MAPS, Backbone
 from visiontool.nets.catalogue import architecture
 from visiontool.nets.decoder import known_classes
 from visiontool.nets.projected import ProjectedTrunk
-from visiontool.nets.trunk import load_trunk
 from visiontool.tasks.head import Recipe
 from visiontool.tasks.task import Task
 from visiontool.train.cnn_design import design_cnn
 from visiontool.train.examples import useful_size
 from visiontool.train.options import SMALL_SIDE, Options
 from visiontool.train.start import starting_model
+from visiontool.train.unfreeze import unfrozen
 
 
 @dataclass(frozen=True)
 class Design:
     card: Card
     recipe: Recipe  # the task's, with the defaults that suit this backbone
-    trunk: ProjectedTrunk | None  # where the model is to hold its own
+    trunk: ProjectedTrunk | None  # where the model is to hold a new one of its own
+    lender: Model | None = None  # or the model whose own trunk it is to take as it is
 
 
 def backbones_to_try(task: Task, dataset: Dataset, options: Options) -> list[str]:
@@ -55,37 +56,35 @@ def usual_side(dataset: Dataset) -> float:
     return statistics.median(max(sample.width, sample.height) for sample in dataset.samples)
 
 
-def design(task: Task, name: str, dataset: Dataset, options: Options) -> Design:
+def design(
+    task: Task, name: str, dataset: Dataset, start: Model | None, options: Options
+) -> Design:
     card = Card(task.name, dataset.classes, name, "", 0, 0.0)
     if task.name == "pose":
         boxes = [s.box for sample in dataset.samples for s in sample.shapes if s.is_posed]
         crop = asdict(Crop.fitting(np.array(boxes))) if boxes else {}
         card = replace(card, keypoints=dataset.keypoints, skeleton=dataset.skeleton, crop=crop)
     recipe, side = task.recipe, usual_side(dataset)
+    torch.manual_seed(options.seed)
     if not (shared := BACKBONES.get(name)):
-        torch.manual_seed(options.seed)
         return Design(*design_cnn(task, card, side, len(dataset.samples), options))
+    lender = start if start and start.card.tuned_trunk and start.card.backbone == name else None
+    tuned = options.unfreeze or bool(lender)
     card = replace(
         card,
         revision=shared.revision,
         size=options.size or useful_size(recipe.sizes[shared], side),
-        maps=_maps(recipe, shared, dataset.classes, options.unfreeze),
-        tuned_trunk=options.unfreeze,
+        maps=_maps(recipe, shared, dataset.classes, tuned),
+        tuned_trunk=tuned,
     )
-    return Design(card, recipe, _unfrozen(shared) if options.unfreeze else None)
+    if options.unfreeze:
+        return Design(card, recipe, unfrozen(shared, card.maps, lender, options.rank))
+    return Design(card, recipe, None, lender)
 
 
-def _maps(recipe: Recipe, backbone: Backbone, classes: list[str], unfreeze: bool) -> dict[str, int]:
-    unfit = set(FROZEN_MAPS) if unfreeze else set()
+def _maps(recipe: Recipe, backbone: Backbone, classes: list[str], tuned: bool) -> dict[str, int]:
+    unfit = set(FROZEN_MAPS) if tuned else set()
     if all(at is None for at in known_classes(classes)):
         unfit.add("objects")  # the decoder has nothing to say of them
     levels = [level for level in recipe.levels if level in backbone.maps.keys() - unfit]
     return {level: backbone.maps[level] for level in levels or ["pooled"]}
-
-
-def _unfrozen(backbone: Backbone) -> ProjectedTrunk:
-    """The first stage stays as it is: it is the dearest to train, and has the least to learn."""
-    trunk = load_trunk(backbone)
-    for name, weight in trunk.named_parameters():
-        weight.requires_grad = not name.startswith(("resnet.stem", "resnet.stages.c2", "proj"))
-    return trunk

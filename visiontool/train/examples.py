@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from visiontool.core.geometry import MEAN_COLOUR, View, centred
-from visiontool.core.images import Picture
+from visiontool.core.geometry import View, centred
 from visiontool.core.labels import words_of
 from visiontool.datasets.samples import Dataset, Sample, Shape
 from visiontool.tasks.head import Example
@@ -97,21 +95,6 @@ class Viewer:
             x, y = (chance.uniform(0.2, 0.8) for _ in range(2))
             patch = centred((x, y, x, y), *(chance.uniform(*PATCH_SIDES) for _ in range(2)))
         return replace(plain, view=view, shape=shape, tint=tint, patch=patch)
-
-
-def render(example: Example, picture: Picture) -> np.ndarray:
-    pixels = example.view.render(picture)
-    if not example.tint:
-        return pixels
-    brightness, contrast, saturation = example.tint
-    mix = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
-    colours = brightness * np.column_stack([contrast * mix, np.full(3, 115 * (1 - contrast))])
-    pixels = cv2.transform(pixels, colours)
-    if example.patch:
-        corners = np.reshape(example.patch, (2, 2)) * (example.view.width, example.view.height)
-        start, end = corners.astype(int).tolist()
-        cv2.rectangle(pixels, start, end, MEAN_COLOUR, cv2.FILLED)
-    return pixels
 
 
 def batches(

@@ -12,22 +12,22 @@ from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.core.files import digest_of
 from visiontool.core.models import Card
-from visiontool.engines import open_engine
-from visiontool.nets.backbones import BACKBONES, Cnn, backbone_of
+from visiontool.nets.backbones import BACKBONES
 from visiontool.nets.cnn import CnnTrunk
+from visiontool.nets.low_rank import stored
+from visiontool.nets.state import as_tensors
 from visiontool.tasks import frame_of
-from visiontool.tasks.head import Example
+from visiontool.tasks.head import Example, Head
 from visiontool.tasks.task import Task
-from visiontool.train import team
 from visiontool.train.calibrate import fit_projections, measure_ranges
 from visiontool.train.data import TrainingData, content_digest
 from visiontool.train.design import Design, design
 from visiontool.train.examples import Viewer, can_flip
-from visiontool.train.features import CachedFeatures, FeatureSource, LiveFeatures, pixels_of
 from visiontool.train.journal import Journal
+from visiontool.train.looks import look_of
 from visiontool.train.loop import Schedule, Trainer
-from visiontool.train.memory import HeldImages, fits_in_memory
 from visiontool.train.options import Options
+from visiontool.train.sources import open_source
 from visiontool.train.start import new_head, starting_model
 
 EPOCHS = range(3, 41)  # the limits on the default
@@ -51,14 +51,17 @@ def fit_head(
 ) -> Fitted:
     """`seconds` is this head's share of the time, and `folder` takes its journal."""
     began, dataset = time.monotonic(), data.train
-    plan = design(task, backbone, dataset, options)
-    card, recipe, trunk = plan.card, plan.recipe, plan.trunk
     journal = Journal(folder, f"{task.name}-{backbone.replace('/', '-')}")
-    if begun := journal.progress():  # its head knows only the crops that it has been shown
+    start, begun = starting_model(task.name, options.start), journal.progress()
+    if begun and start and start.card.tuned_trunk and not begun.tuned_trunk:
+        start = None  # the run began from an earlier release's model, on the published trunk
+    plan = design(task, backbone, dataset, start, options)
+    card, recipe, trunk = plan.card, plan.recipe, plan.trunk
+    if begun:  # its head knows only the crops that it has been shown
         card = replace(card, crop=begun.crop)
     flip = options.flip and can_flip(task, dataset)
     viewer = Viewer(replace(task, frame=frame_of(card)), data, card.size, flip, options.seed)
-    examples, start = viewer.training(0), starting_model(task.name, options.start)
+    examples = viewer.training(0)
     if not examples:
         raise UserError(f"No labelled object is left in {dataset.name} to train on.")
     notice(
@@ -74,15 +77,16 @@ def fit_head(
     epochs = options.epochs or int(
         np.clip(recipe.presentations // len(examples), EPOCHS[0], EPOCHS[-1])
     )
-    source, views = _source(plan, viewer, examples, epochs, options, journal)
     batch_size, rate = options.batch_size or recipe.batch_size, options.rate or recipe.rate
-    seconds = seconds and max(seconds - (time.monotonic() - began), seconds / 2)
-    schedule = Schedule(epochs, batch_size, rate, views, seconds)
-
     device, learning = torch.device(options.device), trunk if options.trunk_learns else None
-    trainer = Trainer(card, head, learning, source, viewer, schedule, device, options.sigmas)
     try:
-        progress = trainer.fit(journal, _fingerprint(data, options))
+        with open_source(plan, viewer, examples, epochs, options, journal) as (source, views):
+            seconds = seconds and max(seconds - (time.monotonic() - began), seconds / 2)
+            schedule = Schedule(epochs, batch_size, rate, views, seconds)
+            trainer = Trainer(
+                card, head, learning, source, viewer, schedule, device, options.sigmas
+            )
+            progress = trainer.fit(journal, _fingerprint(data, options))
     except torch.OutOfMemoryError as error:
         raise UserError(
             f"{device} is out of memory: try a --batch-size under {batch_size}."
@@ -103,30 +107,7 @@ def fit_head(
             "seed": options.seed,
         }
     )
-    tensors = {name: _compact(x) for name, x in model.state_dict().items()}
-    return Fitted(replace(card, training=training), tensors, progress.best_figure)
-
-
-def _source(
-    plan: Design,
-    viewer: Viewer,
-    examples: list[Example],
-    epochs: int,
-    options: Options,
-    journal: Journal,
-) -> tuple[FeatureSource, int]:
-    """Where the head's input comes from, and how many views of each subject the epochs go round."""
-    levels = tuple(plan.card.maps)
-    if plan.trunk and options.trunk_learns:
-        if plan.card.whole and fits_in_memory(viewer):
-            return HeldImages(plan.trunk, viewer, torch.device(options.device)), 1
-        return LiveFeatures(plan.trunk, levels), epochs
-    backbone = backbone_of(plan.card)
-    if plan.trunk and isinstance(backbone, Cnn):
-        backbone = replace(backbone, state=journal.keep_trunk(plan.trunk))
-    source = CachedFeatures(open_engine(options.device), backbone, levels, options.cache_gb)
-    fitting = source.limit // sum(map(source.bytes_of, examples + viewer.validation()))
-    return source, team.agreed(options.views or max(1, min(plan.recipe.views, fitting, epochs)))
+    return Fitted(replace(card, training=training), _tensors(head, plan), progress.best_figure)
 
 
 def _adapt(plan: Design, examples: list[Example]) -> None:
@@ -140,7 +121,16 @@ def _adapt(plan: Design, examples: list[Example]) -> None:
 
 def _some_photos(examples: list[Example]) -> list[torch.Tensor]:
     chosen = examples[:: math.ceil(len(examples) / CALIBRATION_VIEWS)]
-    return [torch.tensor(pixels_of(example))[None] for example in chosen]
+    return [torch.tensor(look_of(example).render())[None] for example in chosen]
+
+
+def _tensors(head: Head, plan: Design) -> dict[str, np.ndarray]:
+    state = plan.trunk.state_dict() if plan.trunk else {}
+    parts = {
+        "head": head.state_dict(),
+        "trunk": as_tensors(plan.lender.tensors("trunk")) if plan.lender else stored(state),
+    }
+    return {f"{part}.{name}": _compact(x) for part in parts for name, x in parts[part].items()}
 
 
 def _compact(tensor: torch.Tensor) -> np.ndarray:
@@ -151,6 +141,7 @@ def _compact(tensor: torch.Tensor) -> np.ndarray:
 def _fingerprint(data: TrainingData, options: Options) -> str:
     """Of all that a resumed run must share with the first."""
     parts = [repr(replace(options, seconds=None, cache_gb=0, device="")), ascii(data.train.classes)]
+    parts += [f"rank {options.rank}"] if options.rank else []
     for sample in *data.train.samples, *data.val.samples:
         points = [s.keypoints.tolist() for s in sample.shapes if s.keypoints is not None]
         shapes = [(shape.label, shape.box, shape.outline) for shape in sample.shapes]

@@ -28,7 +28,9 @@ class Progress:
     best_figure: float = -1.0
     best_epoch: int = 0
     epochs: list[dict[str, Any]] = field(default_factory=list)  # a row of the log each
-    crop: dict[str, float] = field(default_factory=dict)  # the card's, when the run began
+    # The card's, when the run began:
+    crop: dict[str, float] = field(default_factory=dict)
+    tuned_trunk: bool = False
 
 
 class Journal:

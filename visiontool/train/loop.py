@@ -61,6 +61,7 @@ class Trainer:
             {"head": self.head} | ({"trunk": self.trunk} if self.trunk else {})
         )
         self.model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.learning = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.averaging = team.averaging(self.model)
         rate, scratch = self.schedule.rate, self.card.scratch
         self.steppers = optimisers(self.head, None if scratch else self.trunk, rate, self.dtype)
@@ -78,7 +79,7 @@ class Trainer:
         From scratch that is the last: a few hundred images could favour another only by chance.
         """
         progress, best = journal.restore(fingerprint, self.model, self.steppers)
-        progress.crop = self.card.crop
+        progress.crop, progress.tuned_trunk = self.card.crop, self.card.tuned_trunk
         if len(set(team.gathered((fingerprint, progress.done)))) > 1:
             raise UserError("Every process must see the same data, options and --output folder.")
         viewed = lru_cache(1)(self.viewer.training)
@@ -160,16 +161,11 @@ class Trainer:
         """`own` is this process's share of the batch."""
         weight, criterion = team.size() * len(team.share(batch)) / len(batch), self.task.recipe.loss
         with self._autocast():
-            features = partial(self.source.finish, loaded, self.dtype)
+            features = partial(self.source.finish, own, loaded, self.dtype)
             losses = self.averaging(lambda: criterion(self.head, features(), own))
         losses = {name: weight * loss for name, loss in losses.items()}
-        total = torch.stack(list(losses.values())).sum()
-        total.backward()
-        if not (total + nn.utils.clip_grad_norm_(self.model.parameters(), 10)).isfinite():
-            raise UserError(
-                "The loss is no longer finite. The last checkpoint is whole; "
-                "start again with a lower --rate and --overwrite."
-            )
+        torch.stack(list(losses.values())).sum().backward()
+        steepness = nn.utils.clip_grad_norm_(self.learning, 10)
         # A rare shape makes a small batch, whose noisy gradient must not take a whole step.
         pace *= (len(batch) / self.schedule.batch_size) ** 0.5
         for group, rate in zip(self._groups(), self.rates, strict=True):
@@ -177,7 +173,14 @@ class Trainer:
         for optimiser in self.steppers:
             optimiser.step()
             optimiser.zero_grad()
-        return {name: loss.item() for name, loss in losses.items()}
+        # Last, and all at once, as reading a number waits for the GPU.
+        *values, steepness = torch.stack([*losses.values(), steepness]).tolist()
+        if not math.isfinite(sum(values) + steepness):
+            raise UserError(
+                "The loss is no longer finite. The last checkpoint is whole; "
+                "start again with a lower --rate and --overwrite."
+            )
+        return dict(zip(losses, values, strict=True))
 
     @torch.no_grad()
     def _validate(self, examples: list[Example]) -> Scores:
@@ -195,7 +198,7 @@ class Trainer:
 
     def _in_order(self, examples: list[Example]) -> Batches:
         for batch, loaded in self._loaded(batches(examples, self.schedule.batch_size), 0):
-            yield self.source.finish(loaded, self.dtype), batch
+            yield self.source.finish(batch, loaded, self.dtype), batch
 
     def _query(self, example: Example) -> Query:
         sample, shape, threshold = example.sample, example.shape, self.task.eval_threshold or 0.0
@@ -210,7 +213,7 @@ class Trainer:
         workers = 4 if self.device.type == "cuda" else 1
         work = ordered_map(lambda batch: (batch, self.source.load(batch, epoch)), planned, workers)
         for batch, loaded in work:
-            yield batch, {name: x.to(self.device) for name, x in loaded.items()}
+            yield batch, {name: x.to(self.device, non_blocking=True) for name, x in loaded.items()}
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype != torch.float32)

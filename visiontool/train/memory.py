@@ -14,7 +14,8 @@ from visiontool.datasets.samples import Sample
 from visiontool.nets.projected import Features, ProjectedTrunk
 from visiontool.tasks.head import Example
 from visiontool.train.examples import Viewer
-from visiontool.train.features import Loaded, picture_at
+from visiontool.train.features import Loaded
+from visiontool.train.looks import picture_at
 
 MOST_BYTES = 2 * 10**9
 SHIFT = 1 / 16  # of the side, at most
@@ -67,7 +68,7 @@ class HeldImages:
         places = loaded["ys"][:, :, None] * self.side + loaded["xs"][:, None]
         return self.pixels.view(-1, 3).index_select(0, places.flatten()).unflatten(0, places.shape)
 
-    def finish(self, loaded: Loaded, dtype: torch.dtype) -> Features:
+    def finish(self, examples: Sequence[Example], loaded: Loaded, dtype: torch.dtype) -> Features:
         return self.trunk(self.images(loaded), ["pooled"])
 
 

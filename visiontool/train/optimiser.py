@@ -7,10 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from visiontool.nets.low_rank import is_factor
 from visiontool.tasks.head import Head
 
 WEIGHT_DECAY = 0.05
 TRUNK_RATE = 1e-3  # as a share of each tensor's size, since folded batch norms scale them unevenly
+FACTOR_RATE = 0.3  # of a change of low rank, as a share of the head's
 # From scratch:
 TURN = 25.0  # a convolution's step as a share of its size, for each unit of rate, at a batch of 256
 SHIFT = 0.3  # the rate of a norm's bias, as a share of that
@@ -32,13 +34,21 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         [group] = self.param_groups
+        alike = defaultdict(list)  # go together, as a GPU's time would go on starting kernels
         for weight in group["params"]:
             if weight.grad is None:  # a library's network may hold a layer that it does not run
                 continue
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            momentum.lerp_(weight.grad, 1 - self.momentum)
-            ahead = weight.grad.lerp(momentum, self.momentum)
-            self._move(weight, _orthogonalise(ahead.flatten(1).to(self.dtype)), group["lr"])
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+            alike[weight.shape].append(weight)
+        for weights in alike.values():
+            slopes = [weight.grad for weight in weights]
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            torch._foreach_lerp_(momenta, slopes, 1 - self.momentum)
+            ahead = torch.stack(torch._foreach_lerp(slopes, momenta, self.momentum))
+            updates = _orthogonalise(ahead.flatten(2).to(self.dtype))
+            for weight, update in zip(weights, updates, strict=True):
+                self._move(weight, update, group["lr"])
 
     def _move(self, weight: Tensor, update: Tensor, rate: float) -> None:
         adam_like = 0.2 * max(update.shape) ** 0.5  # lets both optimisers share one rate
@@ -60,14 +70,14 @@ class TurningMuon(Muon):
         weight.mul_(size / weight.norm())
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
+def _orthogonalise(matrices: Tensor) -> Tensor:
     """Newton-Schulz steps that bring every singular value near to 1."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonalise(matrix.T).T
-    x = matrix / (matrix.norm() + 1e-7)
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalise(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x.bmm(x.mT)
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 
@@ -81,11 +91,15 @@ def optimisers(
         {"params": [p for p in matrices if p not in set(hidden)], "weight_decay": WEIGHT_DECAY},
         {"params": [p for p in head.parameters() if p.ndim == 1]},
     ]
-    for weight in trunk.parameters() if trunk else ():
-        if weight.requires_grad:
+    factors = []
+    for name, weight in trunk.named_parameters() if trunk else ():
+        if is_factor(name):
+            factors.append(weight)
+        elif weight.requires_grad:
             size = float(weight.detach().square().mean().sqrt())
             groups.append({"params": [weight], "lr": TRUNK_RATE * size})
-    return [AdamW(groups, rate, (0.9, 0.98), weight_decay=0), Muon(hidden, rate, dtype)]
+    steppers = [AdamW(groups, rate, (0.9, 0.98), weight_decay=0), Muon(hidden, rate, dtype)]
+    return [*steppers, Muon(factors, FACTOR_RATE * rate, dtype)] if factors else steppers
 
 
 def scratch_optimisers(

@@ -1,6 +1,6 @@
 """What a user can say about a training run. None stands for the task's own default."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from visiontool.core.errors import UserError
 from visiontool.nets.backbones import BACKBONES, check_name
@@ -15,6 +15,8 @@ class Options:
     detector: str | None = None  # what finds the objects to crop
     backbone: str | None = None
     unfreeze: bool = False
+    # Of the change that an unfrozen trunk learns. Checkpoints from before it hold no such word.
+    rank: int | None = field(default=None, repr=False)
     size: int | None = None
     epochs: int | None = None
     batch_size: int | None = None
@@ -45,6 +47,8 @@ class Options:
             raise UserError("Give --scratch or --start, not both.")
         if name and known and not known.timm and not self.scratch:
             raise no_weights(name)
+        if self.rank and (not self.unfreeze or self.scratch or name not in (None, *BACKBONES)):
+            raise UserError("--rank needs --unfreeze, and one of the two shared ResNets.")
         if self.norm and not self.scratch:
             raise UserError("--norm needs --scratch: pretrained weights suit only their own.")
         if name == "mlp" and self.norm not in (None, "none"):

@@ -38,7 +38,7 @@ def train(task: Task, data: TrainingData, output: Path, options: Options) -> Sco
     detector = _detector(task, data, options)
     plan = [("model", task, backbone, options) for backbone in backbones]
     if task.on_objects and not detector:
-        defaults = replace(options, start=None, size=None, unfreeze=False, sigmas=None)
+        defaults = replace(options, start=None, size=None, unfreeze=False, rank=None, sigmas=None)
         plan.insert(0, ("detector", TASKS["detect"], backbones[0], defaults))
     with team.joined(options.device):
         fitted = _fit_all(plan, data, options.seconds, run_folder(output))

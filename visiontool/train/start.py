@@ -6,6 +6,7 @@ from visiontool.core.errors import UserError
 from visiontool.core.labels import match_labels
 from visiontool.core.models import Card, Model, load_model
 from visiontool.engines.graph import load_head
+from visiontool.nets.backbones import BACKBONES
 from visiontool.tasks import TASKS
 from visiontool.tasks.head import Head
 
@@ -18,8 +19,10 @@ def starting_model(task: str, start: str | None) -> Model | None:
         raise UserError(
             f"--start must be a model for {task}, and {start} is for {model.card.task}."
         )
-    if start and (model.card.pretrained_head or model.card.tuned_trunk):
-        raise UserError(f"--start takes a head that was trained on a shared trunk, unlike {start}.")
+    if start and (model.card.pretrained_head or model.card.backbone not in BACKBONES):
+        raise UserError(
+            f"--start takes a head that was trained on a shared ResNet, unlike {start}."
+        )
     return None if model.card.pretrained_head else model
 
 

@@ -4,13 +4,12 @@ from collections.abc import Generator, Iterable
 from typing import Protocol
 
 from visiontool.core.parallel import allowed_cores
-from visiontool.engines import choose_device
+from visiontool.engines import choose_device, is_served
 from visiontool.predict.pools.processes import Processes
 from visiontool.predict.pools.threads import Threads
 from visiontool.predict.work import Outcome, Step, Work
 
-_CORES_A_PROCESS = 4  # about what one Python process can keep busy with decoding
-_MOST_PROCESSES_A_GPU = 4  # each holds its own copy of the networks there
+_MOST_PROCESSES_A_GPU = 24  # more than the fastest can keep up with
 
 
 class Pool(Protocol):
@@ -43,7 +42,6 @@ def open_local_pool(work: Work) -> Threads:
 
 def process_devices(devices: list[str]) -> list[str]:
     """The device of each process that a large job gets. One process fills a CPU, but no GPU."""
-    if devices == ["cpu"]:
+    if not is_served(devices[0]):
         return devices
-    affordable = allowed_cores() // (_CORES_A_PROCESS * len(devices))
-    return devices * min(max(affordable, 1), _MOST_PROCESSES_A_GPU)
+    return devices * min(max(allowed_cores() // len(devices), 1), _MOST_PROCESSES_A_GPU)

@@ -66,6 +66,18 @@ def iou(a: Tensor, b: Tensor) -> Tensor:
     return shared / (area(a) + area(b) - shared + 1e-6)
 
 
+def giou_loss(a: Tensor, b: Tensor) -> Tensor:
+    """One less the generalised IoU. torchvision's waits for the GPU, and on each of its masks."""
+    shared = shared_area(a, b)
+    # Unclamped, so that a box which is inside out learns its way back.
+    (a_width, a_height), (b_width, b_height) = (
+        (x[..., 2:] - x[..., :2]).unbind(-1) for x in (a, b)
+    )
+    union = a_width * a_height + b_width * b_height - shared
+    hull = area(torch.cat([a[..., :2].minimum(b[..., :2]), a[..., 2:].maximum(b[..., 2:])], -1))
+    return 1 - shared / (union + 1e-7) + (hull - union) / (hull + 1e-7)
+
+
 def pick(rows: Tensor, index: Tensor) -> Tensor:
     """rows[b, index[b, k]] for each image b of a batch."""
     starts = (torch.ones_like(index[:, :1]).cumsum(0) - 1) * rows.shape[1]

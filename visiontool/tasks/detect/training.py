@@ -8,14 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as binary_loss
 from torch.nn.functional import cross_entropy, dropout2d
-from torch.nn.utils.rnn import pad_sequence
-from torchvision.ops import generalized_box_iou_loss
 
 from visiontool.datasets.samples import Dataset
 from visiontool.nets.backbones import STRIDES as STRIDE_OF
 from visiontool.nets.projected import Features
 from visiontool.tasks.calibration import calibrated, fit_calibration
-from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, iou, pick
+from visiontool.tasks.detect.anchors import PER_CELL, STRIDES, apply_offsets, giou_loss, iou, pick
 from visiontool.tasks.detect.head import AnchorHead, Grid
 from visiontool.tasks.detect.opinion import Candidates
 from visiontool.tasks.head import DENSE, WHOLE_ZOOM, Example, Losses, Predictions, Recipe
@@ -64,17 +62,24 @@ def assign(grid: Grid, boxes: Tensor, real: Tensor) -> Tensor:
 
 def targets(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
     """Boxes, labels and chances, padded with a chance of 0 to one length of at least 1."""
-    padded = []
-    for arrays in zip(*(visible_objects(e, least=LEAST_VISIBLE) for e in examples), strict=True):
-        rows = list(map(torch.from_numpy, arrays))
-        filler = rows[0].new_zeros(1, *rows[0].shape[1:])
-        padded.append(pad_sequence([*rows, filler], batch_first=True)[:-1].to(device))
+    each = [visible_objects(example, least=LEAST_VISIBLE) for example in examples]
+    counts = np.array([len(objects.labels) for objects in each])
+    real, padded = np.arange(counts.max(initial=1)) < counts[:, None], []
+    for joined in map(np.concatenate, zip(*each, strict=True)):
+        table = np.zeros(real.shape + joined.shape[1:], joined.dtype)
+        table[real] = joined
+        padded.append(torch.from_numpy(table).to(device, non_blocking=True))
     return padded
 
 
 def merit(overlap: Tensor) -> Tensor:
     """About the share of COCO's thresholds that a box with this IoU passes."""
     return ((overlap - 0.4) / 0.55).clamp(0, 1)
+
+
+def mean_of(values: Tensor, counted: Tensor) -> Tensor:
+    """Without picking them out, which would wait for the GPU."""
+    return values.where(counted, 0).sum() / counted.sum().clamp(min=1)
 
 
 def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> Losses:
@@ -109,16 +114,14 @@ def loss(head: AnchorHead, features: Features, examples: Sequence[Example]) -> L
     real = chances.gather(1, match) * matched
 
     def misfit(boxes: Tensor, counted: Tensor) -> Tensor:
-        total = generalized_box_iou_loss(boxes[counted], aims[counted], "sum")
-        return 2 * total / counted.sum().clamp(min=1)
+        return 2 * mean_of(giou_loss(boxes, aims), counted)
 
     def misnaming(found: Candidates, counted: Tensor) -> Tensor:
-        total = cross_entropy(found.classes[counted], classes[counted], reduction="sum")
-        return total / counted.sum().clamp(min=1)
+        return mean_of(cross_entropy(found.classes.mT, classes, reduction="none"), counted)
 
     losses = {
         "objectness": 2 * binary_loss(grid.objectness, wanted, focus, reduction="sum") / objects,
-        "offsets": 2 * generalized_box_iou_loss(moved, truth, "sum") / objects,
+        "offsets": 2 * giou_loss(moved, truth).sum() / objects,
         "edges": torch.stack([misfit(refined, matched) for refined in steps[1:]]).sum(),
         "class": misnaming(found, matched),
         "quality": 2 * binary_loss(found.quality, merit(iou(found.boxes.detach(), aims)) * real),

@@ -29,7 +29,8 @@ def keypoints_in_view(example: Example) -> np.ndarray:
 
 def loss(head: HeatMapHead, features: Features, examples: Sequence[Example]) -> Losses:
     heat, visibility = head.logits(features)
-    truth = torch.from_numpy(np.stack([keypoints_in_view(e) for e in examples])).to(heat.device)
+    truth = torch.from_numpy(np.stack([keypoints_in_view(example) for example in examples]))
+    truth = truth.to(heat.device, non_blocking=True)
     shown, (x, y) = truth[..., 2], cell_centres(heat).unbind(1)
     distances = (x - truth[..., :1]) ** 2 + (y - truth[..., 1:2]) ** 2
     wanted = (-distances / (2 * SPREAD**2)).softmax(2)

@@ -1,5 +1,6 @@
 """Three transposed convolutions with skip links, from stride 32 to stride 4."""
 
+import torch
 from torch import Tensor, nn
 
 from visiontool.core.models import Card
@@ -34,9 +35,17 @@ class ClassMapHead(Head):
         # With the classes first, the search for them works on many cells at once.
         cells = self.embed(features)
         logits = self.classifier.weight @ cells.flatten(2) + self.classifier.bias[:, None]
-        best = logits.float().softmax(1).topk(2, 1)
+        best = _two_best(logits.float().softmax(1))
         scores, classes = (x.unflatten(2, (cells.shape[2], cells.shape[3])) for x in best)
         return {"scores": scores, "classes": classes.int()}
+
+
+def _two_best(chances: Tensor) -> tuple[Tensor, Tensor]:
+    if not chances.is_cuda:
+        return chances.topk(2, 1)
+    first, at = chances.max(1, keepdim=True)  # there, topk is slow on so many short rows
+    second, next_at = chances.scatter(1, at, -1).max(1, keepdim=True)
+    return torch.cat([first, second], 1), torch.cat([at, next_at], 1)
 
 
 def build(card: Card) -> Head:

@@ -13,11 +13,14 @@ SPECK_SHARE, SPECK_SCORE = 0.1, 0.65  # a speck is under both: of its class's la
 
 def without_specks(score: np.ndarray, won: np.ndarray) -> np.ndarray:
     """A class's scores, less the small and doubtful regions among the cells that it has won."""
-    count, regions, facts, _ = cv2.connectedComponentsWithStats(won.view(np.uint8))
-    sizes = facts[:, cv2.CC_STAT_AREA]
-    means = np.bincount(regions[won], score[won], count) / sizes.clip(1)
-    specks = (sizes < SPECK_SHARE * sizes[1:].max()) & (means < SPECK_SCORE)
-    return np.where(won & specks[regions], 0, score)
+    count, regions = cv2.connectedComponents(won.view(np.uint8))
+    if count > 2:  # region 0 is all the other cells
+        regions = regions[won]
+        sizes = np.bincount(regions)
+        means = np.bincount(regions, score[won]) / sizes.clip(1)
+        specks = (sizes < SPECK_SHARE * sizes.max()) & (means < SPECK_SCORE)
+        score[won] *= ~specks[regions]
+    return score
 
 
 def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
@@ -37,7 +40,8 @@ def read_masks(outputs: Outputs, query: Query) -> list[Finding]:
     for index in np.flatnonzero(sure & (cells > 0)):
         own = classes == index
         score = cv2.resize(without_specks((scores * own).sum(0), own[0] | own[1] & left), size)
-        np.copyto(class_map, int(index) if wanted[index] else BACKGROUND, where=score > best)
+        label = int(index) if wanted[index] else BACKGROUND
+        class_map += (score > best) * (label - class_map)  # quicker than a masked copy
         np.maximum(best, score, out=best)
     full_size = query.height, query.width
     class_map = cv2.resize(class_map, full_size, interpolation=cv2.INTER_NEAREST_EXACT)
