@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -53,19 +54,27 @@ class Viewer:
 
     def training(self, turn: int) -> list[Example]:
         """Each subject's view of this number: the plain one first, then random ones."""
-        samples, examples = self.data.train.samples, []
+        examples = []
+        for plain, position, repeats in self._plain:
+            name = plain.sample.path.name
+            for number in range(turn * repeats, (turn + 1) * repeats):
+                chance = random.Random(ascii([self.seed, name, position, number]))
+                examples.append(self._vary(plain, chance) if number else plain)
+        return examples
+
+    @cached_property
+    def _plain(self) -> list[tuple[Example, int, int]]:
+        """Each subject's plain view, its place in its image, and how often an epoch shows it."""
+        samples, labelled = self.data.train.samples, self.data.labelled
         # Images much smaller than the set's large ones are shown smaller, which saves time.
         sizes = np.array([useful_size(self.size, max(s.width, s.height)) for s in samples])
         sizes = (sizes * self.size / np.quantile(sizes, 0.9)).clip(max=self.size).astype(int)
         plan = zip(samples, sizes.tolist(), self.task.recipe.repeats(samples), strict=True)
-        for sample, size, repeats in plan:
-            for position, shape in enumerate(self._subjects(sample)):
-                view = self._frame(sample, shape, size)
-                plain = Example(sample, view, self.data.labelled[sample.path], shape)
-                for number in range(turn * repeats, (turn + 1) * repeats):
-                    chance = random.Random(ascii([self.seed, sample.path.name, position, number]))
-                    examples.append(self._vary(plain, chance) if number else plain)
-        return examples
+        return [
+            (Example(sample, self._frame(sample, shape, size), labelled[sample.path], shape), i, n)
+            for sample, size, n in plan
+            for i, shape in enumerate(self._subjects(sample))
+        ]
 
     def _subjects(self, sample: Sample) -> Iterable[Shape | None]:
         is_subject = self.task.is_subject
@@ -94,7 +103,7 @@ class Viewer:
         if chance.random() < recipe.patched:
             x, y = (chance.uniform(0.2, 0.8) for _ in range(2))
             patch = centred((x, y, x, y), *(chance.uniform(*PATCH_SIDES) for _ in range(2)))
-        return replace(plain, view=view, shape=shape, tint=tint, patch=patch)
+        return Example(plain.sample, view, plain.labelled, shape, tint, patch)
 
 
 def batches(

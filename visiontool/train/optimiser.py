@@ -12,7 +12,7 @@ from visiontool.tasks.head import Head
 
 WEIGHT_DECAY = 0.05
 TRUNK_RATE = 1e-3  # as a share of each tensor's size, since folded batch norms scale them unevenly
-FACTOR_RATE = 0.3  # of a change of low rank, as a share of the head's
+FACTOR_RATE = 0.5  # of a change of low rank, as a share of the head's
 # From scratch:
 TURN = 25.0  # a convolution's step as a share of its size, for each unit of rate, at a batch of 256
 SHIFT = 0.3  # the rate of a norm's bias, as a share of that
