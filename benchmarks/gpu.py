@@ -10,7 +10,7 @@ from functools import partial
 from figures import OVERVIEW, overview, paces, print_table, ratios, spread
 from harness import PEERS, VGA, Bench, main, python, repeat, run
 
-COMMANDS = {"detect": 20_000, "run": 10_000, "classify": 60_000}
+COMMANDS = {"detect": 20_000, "run": 10_000, "classify": 20_000}
 RETINANET, TRAINING = 5_120, 10_000
 EPOCHS, TRAINING_BATCH = 4, 128
 

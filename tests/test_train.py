@@ -23,7 +23,7 @@ from visiontool.nets import backbones
 from visiontool.nets.trunk import load_trunk
 from visiontool.tasks import TASKS
 from visiontool.tasks.classify import training as classify_training
-from visiontool.train import features, run
+from visiontool.train import features, fit, run
 from visiontool.train.data import Source, gather
 from visiontool.train.examples import Viewer, can_flip
 from visiontool.train.journal import Journal
@@ -191,22 +191,27 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(
 
 
 @pytest.mark.parametrize("older", [False, True])
-def test_a_resumed_pose_run_keeps_the_crops_that_it_began_with(
+def test_a_resumed_pose_run_keeps_the_crops_and_trunk_that_it_began_with(
     toys, misnamed, tmp_path, monkeypatch, stop_after_training, older
 ):
     arguments = "pose", misnamed, tmp_path / "m.safetensors", "--images", toys / "images"
     arguments += "--detector", "coco-detect", "--epochs", 2, "--size", 64
-    train_one_epoch_and_die(monkeypatch, *arguments)
-    if older:  # before format 3, a checkpoint named no crop
+    with monkeypatch.context() as patch:
+        if older:  # before format 4, the shipped model had no trunk to lend
+            patch.setattr(fit, "starting_model", lambda *_: None)
+        train_one_epoch_and_die(monkeypatch, *arguments)
+    if older:  # and before format 3, a checkpoint named no crop
         [checkpoint] = tmp_path.glob("m.run/*.checkpoint.safetensors")
         with safe_open(checkpoint, "pt") as file:
             progress = json.loads(file.metadata()["progress"])
-        del progress["crop"]
+        del progress["crop"], progress["tuned_trunk"]
         tensors = {name: x.clone() for name, x in load_file(checkpoint).items()}
         save_file(tensors, checkpoint, {"progress": json.dumps(progress)})
     stop_after_training(*arguments, "--resume")
-    crop = load_model(tmp_path / "m.run/draft.safetensors").card.crop
-    assert crop == ({} if older else {"aspect": 0.625, "stretch": 1.25})
+    model, shipped = load_model(tmp_path / "m.run/draft.safetensors"), load_model("coco-pose")
+    assert model.card.crop == ({} if older else {"aspect": 0.625, "stretch": 1.25})
+    np.testing.assert_equal(model.tensors("trunk"), {} if older else shipped.tensors("trunk"))
+    assert model.card.tuned_trunk != older
 
 
 def test_a_non_finite_loss_stops_with_the_checkpoint_whole(toys, tmp_path, monkeypatch):

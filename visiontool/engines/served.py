@@ -24,8 +24,6 @@ from visiontool.core.parallel import limit_cores
 from visiontool.engines.network import Network, Runner
 from visiontool.tasks.task import Outputs
 
-SERVER_CORES = 2  # torch's idle threads spin, on cores that the feeders need
-
 
 class ServedEngine:
     """Its process starts on first use and ends with it. A pickled copy feeds the same one."""
@@ -100,7 +98,7 @@ def _listen(device: str, precision: str, batch_size: int | None) -> Callable[[ob
     """Starts the server in this process. What it returns tells the address."""
     from visiontool.engines.torch_engine import TorchEngine
 
-    limit_cores(SERVER_CORES)
+    limit_cores(1)  # torch's idle threads would spin, on cores that the feeders need
     engine, loading = TorchEngine(device, precision, batch_size), threading.Lock()
     runners: dict[str, Runner] = {}
 
