@@ -1,6 +1,8 @@
 """The shipped models' dev figures, through `visiontool eval`: on each CPU path, and at size 416.
 
 python benchmarks/accuracy.py DATA [PATH ...]
+
+The path `cuda` runs only if it is named.
 """
 
 import json
@@ -29,6 +31,7 @@ PATHS: dict[str, tuple[list[str], dict[str, str]]] = {
     "int8-avx2": ([], {"OV_CPU_MAX_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}),
     "fp32": (["--precision", "fp32"], {}),
     "416": (["--size", "416"], {}),
+    "cuda": (["--device", "cuda"], {}),
 }
 
 
@@ -53,4 +56,4 @@ def main(data: Path, paths: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or list(PATHS))
+    main(Path(sys.argv[1]), sys.argv[2:] or [path for path in PATHS if path != "cuda"])
