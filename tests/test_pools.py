@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from media import contents
 
 import visiontool
+from visiontool import engines
 from visiontool.core.children import Lost
 from visiontool.core.parallel import gathered
 from visiontool.engines import served
@@ -91,6 +93,21 @@ def test_the_engines_death_ends_the_run_with_a_message(photos):
         said = process.communicate(f"{photos}\n", timeout=60)[1]
     assert process.returncode == 2
     assert "was killed, or crashed" in said and "Traceback" not in said
+
+
+def test_the_engines_process_ends_with_its_predictor(photos, monkeypatch):
+    for module in engines, pools.processes:
+        monkeypatch.setattr(module, "is_served", lambda device: True)
+    monkeypatch.setattr(pools, "process_devices", lambda devices: ["cpu", "cpu"])
+    monkeypatch.setattr(pools.processes, "LARGE_JOB", 2)
+    before = set(psutil.Process().children())
+    predictor = visiontool.Predictor("classify", device="cpu", precision="fp32", size=64)
+    with ThreadPoolExecutor(4) as threads:
+        alone = list(threads.map(predictor, sorted(photos.iterdir())))
+    assert list(predictor.stream(photos)) == alone
+    [server] = set(psutil.Process().children()) - before
+    del predictor
+    server.wait(10)
 
 
 def test_another_user_is_not_listened_to(monkeypatch):

@@ -15,6 +15,7 @@ from visiontool.nets.backbones import BACKBONES, Backbone, Cnn
 # From images (height, width, 3) of bytes to each one's named outputs. Thread-safe and blocking.
 Runner = Callable[[Sequence[np.ndarray]], list[dict[str, np.ndarray]]]
 
+CUDA_BATCH = 32
 FEATURE_STEPS = 127  # a feature map's bytes run from minus this to this
 
 

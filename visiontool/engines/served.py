@@ -21,17 +21,18 @@ import numpy as np
 from visiontool.core.children import Child, Line, Lost
 from visiontool.core.errors import UserError
 from visiontool.core.parallel import limit_cores
-from visiontool.engines.network import Network, Runner
+from visiontool.engines.network import CUDA_BATCH, Network, Runner
 from visiontool.tasks.task import Outputs
+
+COPY_WORKERS = 16  # a copy is one of many, which fill the batches together
 
 
 class ServedEngine:
     """Its process starts on first use and ends with it. A pickled copy feeds the same one."""
 
-    workers = 16
-
     def __init__(self, device: str, precision: str, batch_size: int | None) -> None:
         self.precision, self.description = precision, f"torch {precision} on {device}"
+        self.workers = 2 * (batch_size or CUDA_BATCH)  # one batch gathers while another runs
         self._setup = partial(_listen, device, precision, batch_size)
         self._address, self._starting = b"", threading.Lock()
 
@@ -62,7 +63,8 @@ class ServedEngine:
         return self._address
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_address": self._started(), "_starting": nullcontext()}
+        started = {"_address": self._started(), "_starting": nullcontext()}
+        return vars(self) | started | {"workers": COPY_WORKERS}
 
 
 class _Feeder:

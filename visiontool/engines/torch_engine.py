@@ -8,10 +8,8 @@ from visiontool.engines.batching import Batcher
 from visiontool.engines.devices import Cpu, Cuda, Route
 from visiontool.engines.graph import Graph
 from visiontool.engines.half import Half
-from visiontool.engines.network import Network, Runner
+from visiontool.engines.network import CUDA_BATCH, Network, Runner
 from visiontool.engines.torch_setup import set_up_torch
-
-CUDA_BATCH = 32
 
 
 class TorchEngine:

@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -25,6 +26,8 @@ from visiontool.tasks import COMMANDS
 
 Image = str | os.PathLike[str] | np.ndarray  # a path, a URL, or RGB pixels
 
+_loading = threading.Lock()
+
 
 class Predictor:
     """Answers `tasks` in one pass: all five, if neither tasks nor `models` are named.
@@ -35,6 +38,8 @@ class Predictor:
     >>> predictor = Predictor("detect", "pose", threshold=0.5)
     >>> boxes = [found.box for found in predictor("street.jpg")["detect"]]
     """
+
+    _engine: Engine | None = None  # where it is to share another's
 
     def __init__(
         self,
@@ -68,11 +73,15 @@ class Predictor:
         )
         self.max_pixels = max_pixels
         self._single = single
-        self._engine: Engine | None = None
 
     @cached_property
     def analyzer(self) -> Analyzer:
-        return Analyzer(self.models, self.settings, single=self._single, engine=self._engine)
+        with _loading:  # from Python 3.12, every thread that finds no value comes here
+            if "analyzer" not in vars(self):
+                vars(self)["analyzer"] = Analyzer(
+                    self.models, self.settings, single=self._single, engine=self._engine
+                )
+        return vars(self)["analyzer"]
 
     def __call__(self, image: Image) -> Record:
         """The record of an image file, URL or RGB array. An unreadable file raises ImageError."""

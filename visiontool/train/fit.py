@@ -11,13 +11,13 @@ import torch
 from visiontool.core.console import notice
 from visiontool.core.errors import UserError
 from visiontool.core.files import digest_of
-from visiontool.core.models import Card
+from visiontool.core.models import Card, Model
 from visiontool.nets.backbones import BACKBONES
 from visiontool.nets.cnn import CnnTrunk
 from visiontool.nets.low_rank import stored
 from visiontool.nets.state import as_tensors
 from visiontool.tasks import frame_of
-from visiontool.tasks.head import Example, Head
+from visiontool.tasks.head import Example
 from visiontool.tasks.task import Task
 from visiontool.train.calibrate import fit_projections, measure_ranges
 from visiontool.train.data import TrainingData, content_digest
@@ -57,6 +57,7 @@ def fit_head(
         start = None  # the run began from an earlier release's model, on the published trunk
     plan = design(task, backbone, dataset, start, options)
     card, recipe, trunk = plan.card, plan.recipe, plan.trunk
+    lent = as_tensors(plan.lender.tensors("trunk")) if plan.lender else {}
     if begun:  # its head knows only the crops that it has been shown
         card = replace(card, crop=begun.crop)
     flip = options.flip and can_flip(task, dataset)
@@ -86,7 +87,7 @@ def fit_head(
             trainer = Trainer(
                 card, head, learning, source, viewer, schedule, device, options.sigmas
             )
-            progress = trainer.fit(journal, _fingerprint(data, options))
+            progress = trainer.fit(journal, _fingerprint(data, options, plan.lender))
     except torch.OutOfMemoryError as error:
         raise UserError(
             f"{device} is out of memory: try a --batch-size under {batch_size}."
@@ -107,7 +108,9 @@ def fit_head(
             "seed": options.seed,
         }
     )
-    return Fitted(replace(card, training=training), _tensors(head, plan), progress.best_figure)
+    parts = {"head": head.state_dict(), "trunk": stored(trunk.state_dict()) if trunk else lent}
+    tensors = {f"{part}.{name}": _compact(x) for part in parts for name, x in parts[part].items()}
+    return Fitted(replace(card, training=training), tensors, progress.best_figure)
 
 
 def _adapt(plan: Design, examples: list[Example]) -> None:
@@ -124,24 +127,16 @@ def _some_photos(examples: list[Example]) -> list[torch.Tensor]:
     return [torch.tensor(look_of(example).render())[None] for example in chosen]
 
 
-def _tensors(head: Head, plan: Design) -> dict[str, np.ndarray]:
-    state = plan.trunk.state_dict() if plan.trunk else {}
-    parts = {
-        "head": head.state_dict(),
-        "trunk": as_tensors(plan.lender.tensors("trunk")) if plan.lender else stored(state),
-    }
-    return {f"{part}.{name}": _compact(x) for part in parts for name, x in parts[part].items()}
-
-
 def _compact(tensor: torch.Tensor) -> np.ndarray:
     """Weights keep all that matters in half the bytes; statistics and sizes need their range."""
     return (tensor.half() if tensor.ndim > 1 and tensor.numel() > 1000 else tensor).numpy()
 
 
-def _fingerprint(data: TrainingData, options: Options) -> str:
+def _fingerprint(data: TrainingData, options: Options, lender: Model | None) -> str:
     """Of all that a resumed run must share with the first."""
     parts = [repr(replace(options, seconds=None, cache_gb=0, device="")), ascii(data.train.classes)]
     parts += [f"rank {options.rank}"] if options.rank else []
+    parts += [lender.tensor_digest] if lender else []
     for sample in *data.train.samples, *data.val.samples:
         points = [s.keypoints.tolist() for s in sample.shapes if s.keypoints is not None]
         shapes = [(shape.label, shape.box, shape.outline) for shape in sample.shapes]

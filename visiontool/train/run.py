@@ -1,9 +1,12 @@
 """A whole training run: the heads that it needs, their thresholds, and the model file."""
 
+import gc
 import math
 import time
 from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from visiontool.core.errors import UserError
 from visiontool.core.labels import match_labels
@@ -60,6 +63,8 @@ def _fit_all(
         left = (deadline - time.monotonic()) / (len(plan) - position)
         seconds = max(left, budget / len(plan) / 2) if budget else None
         head = fit_head(task, backbone, data, options, seconds, folder)
+        gc.collect()
+        torch.cuda.empty_cache()  # for the next head's features, or the process that scores
         if part not in fitted or head.figure > fitted[part].figure:
             fitted[part] = head
     return fitted

@@ -35,7 +35,7 @@ def open_pool(work: Work, ray: str | None = None) -> Pool:
     return RayPool(work, ray)
 
 
-def open_local_pool(work: Work) -> Threads:
+def open_local_pool(work: Work) -> Threads | Processes:
     devices = process_devices([choose_device(device) for device in work.predictor.devices])
     return Processes(work, devices) if len(devices) > 1 else Threads(work)
 

@@ -8,19 +8,22 @@ from functools import partial
 from visiontool.core.children import Crew
 from visiontool.core.parallel import allowed_cores, gathered, limit_cores, ordered_map
 from visiontool.engines import is_served, open_engine
+from visiontool.engines.network import Engine
 from visiontool.predict.pools.threads import Threads
 from visiontool.predict.work import Outcome, Step, Work
 
-LARGE_JOB = 256  # images
+LARGE_JOB, CHUNK = 256, 64  # images
 
 
-class Processes(Threads):
+class Processes:
     """Works here until the job proves large. `devices` has an entry for each process."""
 
     def __init__(self, work: Work, devices: list[str]) -> None:
-        super().__init__(work)
-        self._devices, self._images = devices, 0
-        self._crew, self._lock = Crew(super().do), threading.Lock()
+        self._work, self._here = work, Threads(work)
+        self.precision, self.description = self._here.precision, self._here.description
+        self._devices, self._images, self.chunk_size = devices, 0, CHUNK
+        self._engines: dict[str, Engine] = {}  # those that the processes share
+        self._crew, self._lock = Crew(self._here.do), threading.Lock()
 
     def map(self, steps: Iterable[Step]) -> Generator[list[Outcome]]:
         chunks = gathered(steps, lambda step: step.share(self.chunk_size))
@@ -34,22 +37,25 @@ class Processes(Threads):
                 self._hire()
             self._images += images
             large = self._images >= LARGE_JOB
-        return self._crew.do(chunk) if images and large else super().do(chunk)
+        return self._crew.do(chunk) if images and large else self._here.do(chunk)
 
     def close(self) -> None:
         with self._lock:
             self._crew.close()
-        super().close()
+            self._engines.clear()  # which ends their processes, but for the predictor's own
+        self._here.close()
 
     def _hire(self) -> None:
         predictor, (first, *others) = self._work.predictor, dict.fromkeys(self._devices)
         precision, batch_size = self.precision, predictor.settings.batch_size
-        engines = {first: predictor.analyzer.engine} if is_served(first) else {}
-        engines |= {x: open_engine(x, precision, batch_size) for x in others if is_served(x)}
-        self._engines = engines  # their processes last as long as they do
+        if is_served(first):
+            self._engines = {
+                device: open_engine(device, precision, batch_size) for device in others
+            }
+            self._engines[first] = predictor.analyzer.engine
         cores = max(1, allowed_cores() // len(self._devices))
         for device in self._devices:
-            work = replace(self._work, predictor=predictor.moved(device, engines.get(device)))
+            work = replace(self._work, predictor=predictor.moved(device, self._engines.get(device)))
             self._crew.hire(partial(_set_up, work, cores))
         engine, devices = self.description.partition(" on ")[0], ", ".join([first, *others])
         self.description = f"{engine} on {devices}, in {len(self._devices)} processes"

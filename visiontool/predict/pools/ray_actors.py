@@ -14,6 +14,7 @@ from visiontool.core.files import atomic, cache_dir, digest_of, trim
 from visiontool.core.models import Model
 from visiontool.core.parallel import limit_cores
 from visiontool.predict.pools import open_local_pool
+from visiontool.predict.pools.processes import Processes
 from visiontool.predict.pools.threads import Threads
 from visiontool.predict.work import Work
 
@@ -111,7 +112,7 @@ class Actor:
 
     def __init__(self, exchange: Any, parcel: Any, cores: int) -> None:
         self._exchange = exchange
-        self._pool: Threads | Exception
+        self._pool: Threads | Processes | Exception
         limit_cores(max(1, cores))
         try:
             self._pool = open_local_pool(ray.get(parcel).unpack())

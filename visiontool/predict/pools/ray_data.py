@@ -43,8 +43,8 @@ class RayPool:
             connect(address)
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             self._actors = actors = Actors.filling(nodes, device)
-            # Chunks overlap in an actor, and on a GPU it hands them on to processes of its own.
-            self._at_once = 6 if actors.gpus else 2
+            # Chunks overlap in an actor, and on a GPU it hands them on to a process a core.
+            self._at_once = 2 + actors.gpus * actors.cores
             self._room = threading.Semaphore(2 * self._at_once * actors.count)
             self._here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
             on_this_node = ray.remote(num_cpus=0, label_selector=self._here)
