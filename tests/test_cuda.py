@@ -1,8 +1,11 @@
 """The real networks as CUDA runs them: as far as a CPU can show, and then on a GPU."""
 
+import ctypes
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from copy import deepcopy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -93,6 +96,30 @@ def test_the_harshest_images_stay_far_from_an_overflow_where_none_is_looked_for(
     squares = [(np.indices((96, 96, 3))[:2] // n).sum(0) % 2 for n in (1, 2, 3, 8)]
     resnet(torch.from_numpy(255 * np.stack([noise, *squares])))
     assert max(peaks) < 4 * SAFE_PEAK
+
+
+@pytest.mark.parametrize(
+    ("driver", "build", "usable"),
+    [
+        (13_000, "13.0", 2),
+        (13_010, "12.8", 2),
+        (12_040, "12.8", 2),
+        (12_080, "13.0", 0),
+        (13_000, None, 0),
+    ],
+)
+def test_gpus_count_only_if_their_driver_can_run_this_torch(monkeypatch, driver, build, usable):
+    def tells(value):
+        return lambda place: setattr(place._obj, "value", value)
+
+    library = SimpleNamespace(
+        cuInit=int, cuDeviceGetCount=tells(2), cuDriverGetVersion=tells(driver)
+    )
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: library)
+    read = runpy.run_path
+    assert read(torch.version.__file__)["cuda"] == torch.version.cuda
+    monkeypatch.setattr(runpy, "run_path", lambda path: read(path) | {"cuda": build})
+    assert cuda_devices() == usable
 
 
 class HostOperations(TorchFunctionMode):
