@@ -52,8 +52,12 @@ def open_engine(
     precision: str = "auto",
     batch_size: int | None = None,
     single: bool = False,
+    here: bool = False,
 ) -> Engine:
-    """The fastest engine that meets the request. `single`: only one image will come."""
+    """The fastest engine that meets the request.
+
+    `single`: only one image will come. `here`: this process holds the GPU, which may admit one.
+    """
     device = choose_device(device)
     offered = PRECISIONS[device.partition(":")[0]]
     precision = offered[0] if precision == "auto" else precision
@@ -63,7 +67,7 @@ def open_engine(
         from visiontool.engines.openvino_engine import OpenVinoEngine
 
         return OpenVinoEngine(single)
-    if is_served(device):
+    if is_served(device) and not here:
         from visiontool.engines.served import ServedEngine
 
         return ServedEngine(device, precision, batch_size)

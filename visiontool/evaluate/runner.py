@@ -11,6 +11,7 @@ from visiontool.core.models import Model
 from visiontool.core.parallel import ordered_map
 from visiontool.core.records import Finding
 from visiontool.datasets.samples import Dataset, Sample
+from visiontool.engines.network import Engine
 from visiontool.evaluate.classes import check_known, is_numbered, name_numbered, relabel
 from visiontool.evaluate.given import GivenBoxes
 from visiontool.evaluate.notices import warn_of
@@ -35,14 +36,17 @@ class Trial:
         return TASKS[self.task].metric(self.dataset, self.predictions, sigmas)
 
 
-def try_model(model: Model, dataset: Dataset, settings: Settings) -> Trial:
+def try_model(
+    model: Model, dataset: Dataset, settings: Settings, engine: Engine | None = None
+) -> Trial:
     """Run a model at a threshold low enough to trace the whole precision-recall curve."""
     card, task = model.card, model.card.task
     labels = dict(enumerate(card.labels))
     if is_numbered(dataset, card.labels):
         dataset, labels = name_numbered(dataset, labels)
     _check_names(dataset, task, labels.values(), card.keypoints, model.name)
-    analyzer = Analyzer({task: model}, replace(settings, threshold=TASKS[task].eval_threshold))
+    settings = replace(settings, threshold=TASKS[task].eval_threshold)
+    analyzer = Analyzer({task: model}, settings, engine=engine)
 
     def predict(sample: Sample) -> list[Finding]:
         return analyzer.analyze(read_picture(sample.path, analyzer.side))[task]

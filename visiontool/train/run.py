@@ -11,7 +11,7 @@ import torch
 from visiontool.core.errors import UserError
 from visiontool.core.labels import match_labels
 from visiontool.core.models import Model, load_model, save_model
-from visiontool.engines import choose_device
+from visiontool.engines import choose_device, open_engine
 from visiontool.engines.torch_setup import set_up_torch
 from visiontool.evaluate.classes import check_known
 from visiontool.evaluate.runner import try_model
@@ -64,7 +64,7 @@ def _fit_all(
         seconds = max(left, budget / len(plan) / 2) if budget else None
         head = fit_head(task, backbone, data, options, seconds, folder)
         gc.collect()
-        torch.cuda.empty_cache()  # for the next head's features, or the process that scores
+        torch.cuda.empty_cache()  # or the next head's features would find less room
         if part not in fitted or head.figure > fitted[part].figure:
             fitted[part] = head
     return fitted
@@ -91,7 +91,7 @@ def _finish(
     draft = run_folder(output) / "draft.safetensors"
     save_model(draft, parts | {"model": (card, tensors)})
     model = replace(load_model(draft), name=output.name)
-    trial = try_model(model, data.val, Settings(device=options.device))
+    trial = try_model(model, data.val, Settings(), open_engine(options.device, here=True))
     scores = trial.score(options.sigmas)
     card = replace(card, **task.recipe.thresholds(trial.dataset, trial.predictions, scores))
     if card.calibration:  # which moves every score, and the best threshold with them
