@@ -174,7 +174,8 @@ def test_a_network_that_the_trace_gets_wrong_is_not_written(tmp_path, monkeypatc
     ("arguments", "advice"),
     [
         ("imagenet coco-tag", "imagenet-resnet50 and on detr-resnet50"),
-        ("coco-detect coco-pose", "coco-pose takes a crop"),
+        ("coco-detect coco-instances", "coco-instances takes a crop"),
+        ("coco-detect coco-pose", "detr-resnet50 of its own"),
         ("coco-detect coco-detr", "name one"),
         ("coco-detect small", "320 and 640. --size"),
         ("coco-detect --detector", "takes one model, of pose"),

@@ -18,7 +18,7 @@ from visiontool import Predictor
 from visiontool.core.images import read_picture
 from visiontool.core.models import load_model
 from visiontool.tasks import TASKS
-from visiontool.train import features, loop, memory
+from visiontool.train import looks, loop, memory
 from visiontool.train.data import Source, gather
 from visiontool.train.examples import Viewer
 
@@ -55,7 +55,7 @@ def test_small_images_are_decoded_once_and_predicted_at_their_size(digits, tmp_p
         decoded[path] += 1
         return read_picture(path, side)
 
-    monkeypatch.setattr(features, "read_picture", counting)
+    monkeypatch.setattr(looks, "read_picture", counting)
     options = "--scratch", "--no-flip", "--epochs", 3
     model, _ = train("classify", digits, tmp_path / "m.safetensors", *options)
     assert (model.card.backbone, model.card.size, model.card.whole) == ("fastnet", 8, True)

@@ -10,7 +10,8 @@ from safetensors.numpy import save_file
 
 from visiontool.core.models import FORMAT_VERSION, load_model
 from visiontool.engines.graph import load_head
-from visiontool.nets.backbones import STRIDES
+from visiontool.nets.backbones import STRIDES, backbone_of
+from visiontool.nets.trunk import load_trunk
 from visiontool.tasks import frame_of
 
 
@@ -35,6 +36,8 @@ def test_each_format_opens_whole_under_the_same_digest(version, stored, tmp_path
     model = load_model(tmp_path / "old.safetensors")
     assert model.digest == stored["digest"]
     head = load_head(model).eval()  # which refuses a tensor too few or too many
+    if model.card.tuned_trunk:
+        load_trunk(backbone_of(model.card), model.tensors("trunk"))  # likewise
     maps = model.card.maps.items()
     features = {name: torch.zeros(1, n, *[64 // STRIDES.get(name, 64)] * 2) for name, n in maps}
     assert all(len(output) == 1 for output in head(features).values())

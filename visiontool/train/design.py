@@ -57,7 +57,7 @@ def usual_side(dataset: Dataset) -> float:
 
 
 def design(
-    task: Task, name: str, dataset: Dataset, start: Model | None, options: Options
+    task: Task, name: str, dataset: Dataset, options: Options, start: Model | None = None
 ) -> Design:
     card = Card(task.name, dataset.classes, name, "", 0, 0.0)
     if task.name == "pose":

@@ -55,7 +55,7 @@ def fit_head(
     start, begun = starting_model(task.name, options.start), journal.progress()
     if begun and start and start.card.tuned_trunk and not begun.tuned_trunk:
         start = None  # the run began from an earlier release's model, on the published trunk
-    plan = design(task, backbone, dataset, start, options)
+    plan = design(task, backbone, dataset, options, start)
     card, recipe, trunk = plan.card, plan.recipe, plan.trunk
     lent = as_tensors(plan.lender.tensors("trunk")) if plan.lender else {}
     if begun:  # its head knows only the crops that it has been shown
