@@ -50,8 +50,9 @@ OBJECT_MASKS = --instances --detector coco-detect --cache-gb 0 --val-fraction 0.
 	$(DATA)/coco/person_masks_train.json $(COCO) $(DATA)/coco/masks_train.json $(COCO) \
 	$(DATA)/voc $(VOC)
 PEOPLE = $(DATA)/coco/keypoints_train.json $(COCO) --val-fraction 0.04
-MORE_PEOPLE = build/people/lspet.json --images $(DATA)/lspet/images build/people/voc.json $(VOC) \
-	build/people/duts.json $(DUTS) --val build/people/val.json --val-images $(DATA)/coco/train
+LSPET = build/people/lspet.json --images $(DATA)/lspet/images \
+	--val build/people/val.json --val-images $(DATA)/coco/train
+MORE_PEOPLE = build/people/voc.json $(VOC) build/people/duts.json $(DUTS)
 
 HEADS = imagenet coco-detect coco-tag coco-instances coco-segment coco-pose
 weights: $(HEADS:%=weights/%.safetensors)
@@ -98,5 +99,8 @@ build/pose-3.safetensors: | build/pose-2.safetensors
 build/people/val.json: | build/pose-3.safetensors
 	$(BIN)/python recipes/people.py $(DATA) $| $(@D)
 
-weights/coco-pose.safetensors: | build/pose-3.safetensors build/people/val.json
-	$(call NEXT,pose) $(PEOPLE) $(MORE_PEOPLE) --epochs 16 --views 16 --cache-gb 0 --rate 0.0015
+build/pose-4.safetensors: | build/pose-3.safetensors build/people/val.json
+	$(call NEXT,pose) $(PEOPLE) $(LSPET) $(MORE_PEOPLE) --epochs 16 --views 16 --cache-gb 0 --rate 0.0015
+
+weights/coco-pose.safetensors: | build/pose-4.safetensors
+	$(call NEXT,pose) $(PEOPLE) $(LSPET) --unfreeze --rank 48 --epochs 6 --rate 0.0015

@@ -2,9 +2,9 @@
 
     python recipes/people.py DATA MODEL OUT
 
-voc.json, duts.json and flickr.json are model-labelled: MODEL looks at each person four times, which
-places keypoints better than it can in one look. lspet.json has that set's own limbs, and
-model-labelled faces. val.json is the part of COCO's that validates.
+voc.json and duts.json are model-labelled: MODEL looks at each person four times, which places
+keypoints better than it can in one look. lspet.json has that set's own limbs, and model-labelled
+faces. val.json is the part of COCO's that validates.
 """
 
 import math
@@ -127,19 +127,11 @@ def voc(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
 
 
 def duts(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
-    return detected(labeller, data / "duts/DUTS-TR/DUTS-TR-Image")
-
-
-def flickr(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
-    return detected(labeller, data / "flickr")
-
-
-def detected(labeller: Labeller, folder: Path) -> list[Callable[[], Sample]]:
-    """These photos are small and their people large, so a small size finds them."""
+    """Its people are large, so a small size finds them."""
     detector = Predictor("detect", classes=["person"], size=288, threshold=0.75)
     return [
         partial(labeller.in_boxes, Path(record.path), [found.box for found in record["detect"]])
-        for record in detector.stream(folder)
+        for record in detector.stream(data / "duts/DUTS-TR/DUTS-TR-Image")
         if record["detect"]
     ]
 
@@ -155,7 +147,7 @@ def main(data: Path, model: str, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     coco = read_dataset(data / "coco/keypoints_train.json", "pose", images=data / "coco/train")
     labeller = Labeller(model)
-    for source in voc, lspet, duts, flickr:
+    for source in voc, lspet, duts:
         name = source.__name__
         write(out / f"{name}.json", labeller.each(source(labeller, data), name), coco)
     write(out / "val.json", hold_out(coco, 0.04, 0)[1].samples, coco)
