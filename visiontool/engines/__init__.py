@@ -56,7 +56,7 @@ def open_engine(
 ) -> Engine:
     """The fastest engine that meets the request.
 
-    `single`: only one image will come. `here`: this process holds the GPU, which may admit one.
+    `single`: only one image will come. `here`: in this process, which has the GPU open.
     """
     device = choose_device(device)
     offered = PRECISIONS[device.partition(":")[0]]

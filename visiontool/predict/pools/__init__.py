@@ -9,7 +9,7 @@ from visiontool.predict.pools.processes import Processes
 from visiontool.predict.pools.threads import Threads
 from visiontool.predict.work import Outcome, Step, Work
 
-_MOST_PROCESSES_A_GPU = 24  # more than the fastest can keep up with
+_MOST_PROCESSES_A_GPU = 24  # by estimate, more would only wait for it
 
 
 class Pool(Protocol):
