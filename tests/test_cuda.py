@@ -27,7 +27,7 @@ from visiontool.predict.pools.processes import LARGE_JOB
 from visiontool.tasks import COMMANDS
 
 MODELS = [load_model(name) for name in SHIPPED]
-ON_DETR = Network(DETR, tuple(model for model in MODELS if model.trunk == DETR.name))
+ON_DETR = Network(DETR, tuple(model for model in MODELS if model.card.backbone == DETR.name))
 PERSON = skimage.data.astronaut()
 TINY = torch.from_numpy(PERSON[None, ::16, ::16].copy())
 
