@@ -31,12 +31,10 @@ class TorchEngine:
         with torch.random.fork_rng([]):  # see `convert`
             graph = Graph(network)
         graph.to(memory_format=torch.channels_last)
-        # Training draws random numbers on the device, which no thread may do during a capture.
-        capture = not network.levels
         if self.precision == "fp32":
-            route = Route(graph.to(self.device), self.batch_size, capture)
+            route = Route(graph.to(self.device), self.batch_size, capture=True)
         else:
             # The full weights stay on the host unless an image overflows.
             full = Route(lambda pixels: graph.to(pixels.device)(pixels), self.batch_size)
-            route = Route(Half(graph).to(self.device), self.batch_size, capture, retry=full)
+            route = Route(Half(graph).to(self.device), self.batch_size, capture=True, retry=full)
         return partial(self.batcher.run, route)

@@ -9,14 +9,13 @@ from torch import Tensor
 from visiontool.engines.devices import padded
 from visiontool.engines.graph import Graph
 from visiontool.engines.half import FINITE, Half
-from visiontool.engines.network import Network
+from visiontool.engines.network import CUDA_BATCH, Network
 from visiontool.nets.projected import Features
 from visiontool.tasks.head import Example
 from visiontool.train.features import Loaded, as_features, bytes_of, stacked
 from visiontool.train.looks import Look, Renderer, look_of
 
 MEMORY_SHARE = 0.5  # of what the GPU has free: the steps need the rest
-AT_ONCE = 32  # images through the trunk
 
 
 class GpuFeatures:
@@ -48,14 +47,13 @@ class GpuFeatures:
         fresh: dict[Look, Loaded] = {}
         if loaded:
             places = iter(loaded["places"].tolist())
-            for part in loaded["pixels"].split(AT_ONCE):
+            for part in loaded["pixels"].split(CUDA_BATCH):
                 maps = self._compute(part)
                 rows = zip(*maps.values(), strict=True)
                 computed = {looks[next(places)]: dict(zip(maps, row, strict=True)) for row in rows}
                 fresh |= computed
-                if (
-                    size := padded(len(part), AT_ONCE) * bytes_of(self.network, examples[0])
-                ) <= self.room:
+                size = padded(len(part), CUDA_BATCH) * bytes_of(self.network, examples[0])
+                if size <= self.room:
                     self.kept |= computed
                     self.room -= size
         each = [fresh.get(look) or self.kept[look] for look in looks]
@@ -64,7 +62,8 @@ class GpuFeatures:
     @torch.no_grad()
     def _compute(self, pixels: Tensor) -> Loaded:
         count = len(pixels)
-        pixels = torch.cat([pixels, pixels[:1].expand(padded(count, AT_ONCE) - count, -1, -1, -1)])
+        spare = padded(count, CUDA_BATCH) - count
+        pixels = torch.cat([pixels, pixels[:1].expand(spare, -1, -1, -1)])
         with torch.autocast(self.device.type, enabled=False):
             maps = self.half(pixels)
             maps = maps if maps[FINITE].all() else self.full(pixels)
