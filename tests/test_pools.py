@@ -63,7 +63,8 @@ def test_processes_give_the_results_of_threads_even_if_one_dies(cli, photos, tmp
         workers = wait_for_workers(process, paths[0])
         assert ask(process, *paths) == expected
         workers[0].kill()
-        assert ask(process, *paths) == expected
+        for _ in workers:  # they take turns, and one request may be a single turn
+            assert ask(process, *paths) == expected
         said = process.communicate()[1]
     assert process.returncode == 1
     assert "in 2 processes" in said
