@@ -111,6 +111,16 @@ def test_the_engines_process_ends_with_its_predictor(photos, monkeypatch):
     server.wait(10)
 
 
+def test_workers_with_an_engine_each_give_the_same_results(photos, monkeypatch):
+    """As on Windows, where no engine has a process of its own."""
+    monkeypatch.setattr(pools, "process_devices", lambda devices: ["cpu", "cpu"])
+    monkeypatch.setattr(pools.processes, "LARGE_JOB", 1)
+    predictor = visiontool.Predictor("classify", device="cpu", size=64)
+    alone = [predictor(photo) for photo in sorted(photos.iterdir())]
+    monkeypatch.delattr(visiontool.Predictor, "examine")  # so that only a worker can answer
+    assert list(predictor.stream(photos)) == alone
+
+
 def test_another_user_is_not_listened_to(monkeypatch):
     ours, theirs = socket.socketpair()
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
