@@ -1,5 +1,6 @@
 """classify, tag, detect, segment, pose and run."""
 
+import atexit
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
@@ -104,6 +105,7 @@ def _predict(command: str, options: PredictOptions) -> None:
         max_pixels=options.max_pixels or MAX_PIXELS,
         single=inputs.single,
     )
+    atexit.register(id, predictor)  # held to the end: freeing networks takes a tenth of a second
     request = Request(
         format=options.format and options.format.value,
         output=None if options.output is None or options.output == "-" else locate(options.output),
