@@ -50,9 +50,10 @@ OBJECT_MASKS = --instances --detector coco-detect --cache-gb 0 --val-fraction 0.
 	$(DATA)/coco/person_masks_train.json $(COCO) $(DATA)/coco/masks_train.json $(COCO) \
 	$(DATA)/voc $(VOC)
 PEOPLE = $(DATA)/coco/keypoints_train.json $(COCO) --val-fraction 0.04
-LSPET = build/people/lspet.json --images $(DATA)/lspet/images \
-	--val build/people/val.json --val-images $(DATA)/coco/train
-MORE_PEOPLE = build/people/voc.json $(VOC) build/people/duts.json $(DUTS)
+# Their argument is the stage of pose that gave the labels.
+LSPET = build/people-$(1)/lspet.json --images $(DATA)/lspet/images \
+	--val build/people-$(1)/val.json --val-images $(DATA)/coco/train
+MORE_PEOPLE = $(LSPET) build/people-$(1)/voc.json $(VOC) build/people-$(1)/duts.json $(DUTS)
 
 HEADS = imagenet coco-detect coco-tag coco-instances coco-segment coco-pose
 weights: $(HEADS:%=weights/%.safetensors)
@@ -96,11 +97,15 @@ build/pose-2.safetensors: | build/pose-1.safetensors
 build/pose-3.safetensors: | build/pose-2.safetensors
 	$(call NEXT,pose) $(PEOPLE) --epochs 18 --views 18 --cache-gb 0 --rate 0.0015
 
-build/people/val.json: | build/pose-3.safetensors
+build/people-%/val.json: | build/pose-%.safetensors
 	$(BIN)/python recipes/people.py $(DATA) $| $(@D)
 
-build/pose-4.safetensors: | build/pose-3.safetensors build/people/val.json
-	$(call NEXT,pose) $(PEOPLE) $(LSPET) $(MORE_PEOPLE) --epochs 16 --views 16 --cache-gb 0 --rate 0.0015
+build/pose-4.safetensors: | build/pose-3.safetensors build/people-3/val.json
+	$(call NEXT,pose) $(PEOPLE) $(call MORE_PEOPLE,3) --epochs 16 --views 16 --cache-gb 0 --rate 0.0015
 
-weights/coco-pose.safetensors: | build/pose-4.safetensors
-	$(call NEXT,pose) $(PEOPLE) $(LSPET) --unfreeze --rank 48 --epochs 6 --rate 0.0015
+build/pose-5.safetensors: | build/pose-4.safetensors
+	$(call NEXT,pose) $(PEOPLE) $(call LSPET,3) --unfreeze --rank 48 --epochs 6 --rate 0.0015
+
+weights/coco-pose.safetensors: | build/pose-5.safetensors build/people-5/val.json
+	$(call NEXT,pose) $(PEOPLE) $(call MORE_PEOPLE,5) build/people-5/flickr.json \
+		--images $(DATA)/flickr --unfreeze --rank 48 --epochs 4 --rate 0.0015 --seed 1

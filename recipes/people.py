@@ -2,9 +2,9 @@
 
     python recipes/people.py DATA MODEL OUT
 
-voc.json and duts.json are model-labelled: MODEL looks at each person four times, which places
-keypoints better than it can in one look. lspet.json has that set's own limbs, and model-labelled
-faces. val.json is the part of COCO's that validates.
+voc.json, duts.json and flickr.json are model-labelled: MODEL looks at each person four times, which
+places keypoints better than it can in one look. lspet.json has that set's own limbs, and
+model-labelled faces. val.json is the part of COCO's that validates.
 """
 
 import math
@@ -126,14 +126,22 @@ def voc(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
     ]
 
 
-def duts(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
-    """Its people are large, so a small size finds them."""
+def found_in(labeller: Labeller, folder: Path) -> list[Callable[[], Sample]]:
+    """The people of these sets are large, or the photos small, so a small size finds them."""
     detector = Predictor("detect", classes=["person"], size=288, threshold=0.75)
     return [
         partial(labeller.in_boxes, Path(record.path), [found.box for found in record["detect"]])
-        for record in detector.stream(data / "duts/DUTS-TR/DUTS-TR-Image")
+        for record in detector.stream(folder)
         if record["detect"]
     ]
+
+
+def duts(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
+    return found_in(labeller, data / "duts/DUTS-TR/DUTS-TR-Image")
+
+
+def flickr(labeller: Labeller, data: Path) -> list[Callable[[], Sample]]:
+    return found_in(labeller, data / "flickr")
 
 
 def write(path: Path, samples: Iterable[Sample], like: Dataset) -> None:
@@ -147,7 +155,7 @@ def main(data: Path, model: str, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     coco = read_dataset(data / "coco/keypoints_train.json", "pose", images=data / "coco/train")
     labeller = Labeller(model)
-    for source in voc, lspet, duts:
+    for source in voc, lspet, duts, flickr:
         name = source.__name__
         write(out / f"{name}.json", labeller.each(source(labeller, data), name), coco)
     write(out / "val.json", hold_out(coco, 0.04, 0)[1].samples, coco)
