@@ -62,12 +62,11 @@ class View:
     def matrix(self) -> np.ndarray:
         """The affine map (3, 3) from image to view; pixel i spans i to i + 1 in both."""
         x1, y1, x2, y2 = self.region
-        scale = [self.width / (x2 - x1) * (-1 if self.flipped else 1), self.height / (y2 - y1)]
+        across, down = self.width / (x2 - x1) * (-1 if self.flipped else 1), self.height / (y2 - y1)
         cos, sin = math.cos(self.angle), math.sin(self.angle)
-        matrix = np.eye(3)
-        matrix[:2, :2] = np.diag(scale) @ [[cos, -sin], [sin, cos]]
-        matrix[:2, 2] = ((self.width, self.height) - matrix[:2, :2] @ (x1 + x2, y1 + y2)) / 2
-        return matrix
+        rows = (across * cos, -across * sin, self.width), (down * sin, down * cos, self.height)
+        shifted = [(a, b, (side - a * (x1 + x2) - b * (y1 + y2)) / 2) for a, b, side in rows]
+        return np.array([*shifted, (0, 0, 1)])
 
     def points_to_view(self, points: np.ndarray) -> np.ndarray:
         return _apply(self.matrix, points)
@@ -76,10 +75,10 @@ class View:
         return _apply(np.linalg.inv(self.matrix), points)
 
     def boxes_to_view(self, boxes: np.ndarray) -> np.ndarray:
-        return np.sort(self.points_to_view(boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
+        return moved_boxes(self.matrix, boxes)
 
     def boxes_to_image(self, boxes: np.ndarray) -> np.ndarray:
-        return np.sort(self.points_to_image(boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
+        return moved_boxes(np.linalg.inv(self.matrix), boxes)
 
     def render(self, picture: Picture) -> np.ndarray:
         """The network's input: (height, width, 3) bytes."""
@@ -94,12 +93,13 @@ class View:
         size = np.array([self.width, self.height]) if self.snapped else size
         step = (stop - start) / size
         part = picture.pixels[start[1] : stop[1], start[0] : stop[0]]
+        if self.snapped and (abs(step - 2) < 0.5).all():  # exact halving is far quicker
+            part = cv2.resize(part, (2 * size).tolist())
         method = cv2.INTER_AREA if step.max() > 1 else cv2.INTER_LINEAR
         part = cv2.resize(part, size.tolist(), interpolation=method)
         matrix = matrix @ [[step[0], 0, start[0]], [0, step[1], start[1]], [0, 0, 1]]
-        if self.snapped or (
-            tuple(size) == (self.width, self.height) and np.allclose(matrix, np.eye(3))
-        ):
+        in_place = tuple(size) == (self.width, self.height) and abs(matrix - np.eye(3)).max() < 1e-8
+        if self.snapped or in_place:
             return part
         return warp(part, matrix, self.width, self.height, MEAN_COLOUR)
 
@@ -134,6 +134,12 @@ def warp(
     shifted = matrix[:2].copy()
     shifted[:, 2] += matrix[:2, :2].sum(1) / 2 - 0.5  # OpenCV puts pixel i's centre at i
     return cv2.warpAffine(pixels, shifted, (width, height), borderValue=border)
+
+
+def moved_boxes(matrix: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """By one map of that kind, or by one for each box."""
+    corners = boxes.reshape(-1, 2, 2) @ matrix[..., :2, :2].mT + matrix[..., None, :2, 2]
+    return np.sort(corners, axis=1).reshape(-1, 4)
 
 
 def centred(box: Box, width: float, height: float) -> Box:

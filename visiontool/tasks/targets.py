@@ -1,33 +1,47 @@
 """Labels as a view shows them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from visiontool.core.geometry import areas
+from visiontool.core.geometry import areas, moved_boxes
 from visiontool.tasks.head import Example
 
 LEAST_VISIBLE = 0.15  # the share of an object that a crop must keep for it to count
 
 
 class Visible(NamedTuple):
-    """The objects in a view."""
+    """The objects in some views, a row each."""
 
-    boxes: np.ndarray  # in its pixels
+    images: np.ndarray  # the position of each one's view, in rising order
+    boxes: np.ndarray  # in that view's pixels
     labels: np.ndarray
     chances: np.ndarray  # that each is real: 1, unless a model labelled it
 
 
 def visible_objects(
-    example: Example, crowds: bool = False, least: float = LEAST_VISIBLE
+    examples: Sequence[Example], crowds: bool = False, least: float = LEAST_VISIBLE
 ) -> Visible:
-    view, shapes = example.view, [s for s in example.sample.shapes if crowds or not s.crowd]
-    whole = view.boxes_to_view(np.array([shape.box for shape in shapes]))
-    boxes = whole.clip(0, [view.width, view.height] * 2)
+    """Of a whole batch at once: NumPy's calls for each example would outlast a GPU's step."""
+    rows = [
+        (image, shape.label, (example.sample.chances and shape.score) or 1, *shape.box)
+        for image, example in enumerate(examples)
+        for shape in example.sample.shapes
+        if crowds or not shape.crowd
+    ]
+    table = np.array(rows, float).reshape(-1, 7)
+    images, labels = table[:, :2].T.astype(np.int64)
+    views = [example.view for example in examples]
+    whole = moved_boxes(np.array([view.matrix for view in views])[images], table[:, 3:])
+    boxes = whole.clip(0, np.array([(view.width, view.height) * 2 for view in views])[images])
     kept = areas(boxes) > least * areas(whole)
-    labels = np.array([shape.label for shape in shapes], np.int64)
-    chances = np.array([(example.sample.chances and s.score) or 1 for s in shapes], np.float32)
-    return Visible(boxes[kept].astype(np.float32), labels[kept], chances[kept])
+    return Visible(
+        images[kept],
+        boxes[kept].astype(np.float32),
+        labels[kept],
+        table[kept, 2].astype(np.float32),
+    )
 
 
 def label_chances(example: Example) -> np.ndarray:

@@ -70,10 +70,10 @@ class AnchorHead(Head):
         self.register_load_state_dict_post_hook(_recount)
 
     def adapt(self, examples: Sequence[Example]) -> None:
-        each = [visible_objects(example).boxes for example in examples]
-        boxes = torch.from_numpy(np.concatenate(each))
+        objects = visible_objects(examples)
+        boxes, fullest = torch.from_numpy(objects.boxes), np.bincount(objects.images).max(initial=0)
         self.sizes = anchors.fit_sizes(boxes[:, 2:] - boxes[:, :2], self.sizes)
-        self.count = max(CANDIDATES, CANDIDATES_AN_OBJECT * max(map(len, each)))
+        self.count = max(CANDIDATES, CANDIDATES_AN_OBJECT * int(fullest))
         self.candidates.fill_(self.count)
 
     def grid(self, features: Features) -> Grid:

@@ -62,12 +62,12 @@ def assign(grid: Grid, boxes: Tensor, real: Tensor) -> Tensor:
 
 def targets(examples: Sequence[Example], device: torch.device) -> list[Tensor]:
     """Boxes, labels and chances, padded with a chance of 0 to one length of at least 1."""
-    each = [visible_objects(example, least=LEAST_VISIBLE) for example in examples]
-    counts = np.array([len(objects.labels) for objects in each])
+    images, *columns = visible_objects(examples, least=LEAST_VISIBLE)
+    counts = np.bincount(images, minlength=len(examples))
     real, padded = np.arange(counts.max(initial=1)) < counts[:, None], []
-    for joined in map(np.concatenate, zip(*each, strict=True)):
-        table = np.zeros(real.shape + joined.shape[1:], joined.dtype)
-        table[real] = joined
+    for column in columns:
+        table = np.zeros(real.shape + column.shape[1:], column.dtype)
+        table[real] = column
         padded.append(torch.from_numpy(table).to(device, non_blocking=True))
     return padded
 

@@ -64,13 +64,10 @@ def allowed_classes(example: Example, points: np.ndarray) -> np.ndarray:
 
 def box_lattices(examples: Sequence[Example]) -> tuple[Tensor, ...]:
     """For each box without a mask: its image, the rows and columns of its lattice, its label."""
-    boxed = [
-        (image, *box, label)
-        for image, example in enumerate(examples)
-        if not example.sample.class_map
-        for box, label, _ in zip(*visible_objects(example), strict=True)
-    ]
-    image, x1, y1, x2, y2, label = torch.tensor(np.array(boxed).reshape(-1, 6)).T[..., None, None]
+    images, boxes, labels, _ = visible_objects(examples)
+    unmasked = np.array([not example.sample.class_map for example in examples])
+    boxed = np.column_stack([images, boxes, labels])[unmasked[images]]
+    image, x1, y1, x2, y2, label = torch.from_numpy(boxed).T[..., None, None]
     steps = (torch.arange(LATTICE) + 0.5) / LATTICE
     rows, columns = (y1 + (y2 - y1) * steps[:, None]) // STRIDE, (x1 + (x2 - x1) * steps) // STRIDE
     return image.long(), rows.long(), columns.long(), label.long()

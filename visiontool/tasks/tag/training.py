@@ -15,23 +15,25 @@ from visiontool.tasks.targets import label_chances, visible_objects
 DIAL_PRIOR = 4.0  # the pull towards an even vote, for a small or flawless validation set
 
 
-def cells_of_labels(example: Example) -> np.ndarray:
-    """Flags (cells, labels) for where each label may be: in its boxes, or else anywhere."""
-    rows, columns = (math.ceil(side / STRIDE) for side in (example.view.height, example.view.width))
-    inside = np.zeros((rows, columns, len(example.labelled)), bool)
-    if not example.sample.shapes:
-        inside[..., list(example.sample.labels)] = True
-    for box, label, _ in zip(*visible_objects(example, crowds=True), strict=True):
+def cells_of_labels(examples: Sequence[Example]) -> np.ndarray:
+    """Flags (batch, cells, labels) for where each label may be: in its boxes, or else anywhere."""
+    view, labels = examples[0].view, len(examples[0].labelled)
+    rows, columns = (math.ceil(side / STRIDE) for side in (view.height, view.width))
+    inside = np.zeros((len(examples), rows, columns, labels), bool)
+    for image, example in enumerate(examples):
+        if not example.sample.shapes:
+            inside[image][..., list(example.sample.labels)] = True
+    for image, box, label, _ in zip(*visible_objects(examples, crowds=True), strict=True):
         x1, y1, x2, y2 = (box // STRIDE).astype(int)
-        inside[y1 : y2 + 1, x1 : x2 + 1, label] = True
-    return inside.reshape(rows * columns, -1)
+        inside[image, y1 : y2 + 1, x1 : x2 + 1, label] = True
+    return inside.reshape(len(examples), -1, labels)
 
 
 def loss(
     head: CellTagger | PooledTagger, features: Features, examples: Sequence[Example]
 ) -> Losses:
     device = head.classifier.weight.device
-    inside = torch.from_numpy(np.stack([cells_of_labels(e) for e in examples])).to(device)
+    inside = torch.from_numpy(cells_of_labels(examples)).to(device)
     labelled = torch.from_numpy(np.stack([example.labelled for example in examples])).to(device)
     present = inside.any(1)
     chances = present * torch.from_numpy(np.stack([label_chances(e) for e in examples])).to(device)
