@@ -36,7 +36,8 @@ def encode_patch(patch: np.ndarray, x: int, y: int, width: int, height: int) -> 
 
 def _encode(switches: np.ndarray, width: int, height: int) -> tuple[Rle, int]:
     """From the positions at which a mask starts and stops by turns."""
-    counts = np.trim_zeros(np.diff(switches.ravel(), prepend=0, append=width * height), "b")
+    counts = np.diff(np.concatenate([[0], switches.ravel(), [width * height]]))
+    counts = counts if counts[-1] else counts[:-1]
     return from_runs(counts, width, height), int(counts[1::2].sum())
 
 

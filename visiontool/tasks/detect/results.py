@@ -41,9 +41,11 @@ def weaken_rivals(boxes: np.ndarray, labels: np.ndarray, chances: np.ndarray) ->
 
 
 def read_boxes(outputs: Outputs, query: Query) -> list[Finding]:
-    card, scores = query.card, outputs["scores"]
-    boxes = query.view.boxes_to_image(outputs["boxes"]).clip(0, [query.width, query.height] * 2)
+    card = query.card
     least = max(uncalibrated(query.threshold, card.calibration), 1e-9)
+    hopeful = (outputs["scores"] >= least).any(1)
+    scores, boxes = outputs["scores"][hopeful], outputs["boxes"][hopeful]
+    boxes = query.view.boxes_to_image(boxes).clip(0, [query.width, query.height] * 2)
     likely = (scores >= least) & (areas(boxes.round(1)) > 0)[:, None]
     rows = []
     for label in np.flatnonzero(likely.any(0)).tolist():
