@@ -6,14 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import torch
+from conftest import needs_cuda
 
 from visiontool import Predictor
 from visiontool.core.files import trim
 from visiontool.core.parallel import allowed_cores
 
 AVX2 = {"OV_CPU_MAX_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}  # either alone is no real CPU
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,9 @@
 """Views, box coding and run-length masks, on seeded random cases."""
 
+import cv2
 import numpy as np
 import pytest
+import skimage.data
 import torch
 from pycocotools import mask as coco_mask
 
@@ -45,6 +47,14 @@ def test_any_image_gives_an_input_in_multiples_of_32(size, frame):
     view = frame((0, 0, *size), 640)
     pixels = view.render(Picture(np.zeros((*size[::-1], 3), np.uint8), *size))
     assert max(pixels.shape) == 640 and pixels.shape[0] % 32 == pixels.shape[1] % 32 == 0
+
+
+@pytest.mark.parametrize("side", [250, 340, 380, 448, 512])
+def test_a_whole_view_is_close_to_the_mean_of_what_each_pixel_covers(side):
+    photo = skimage.data.astronaut()[:side, :side]
+    rendered = View.of_whole((0, 0, side, side), 224).render(Picture(photo, side, side))
+    averaged = cv2.resize(photo, (224, 224), interpolation=cv2.INTER_AREA)
+    assert np.abs(rendered.astype(int) - averaged).mean() < 1
 
 
 @SEEDS

@@ -1,13 +1,16 @@
 """The parts of training that a GPU relies on, as far as a CPU can show them."""
 
 from contextlib import closing
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 from torchvision.ops import generalized_box_iou_loss
 from toy_sets import write_toys
 
+from visiontool.core.geometry import areas
 from visiontool.engines.network import Network
 from visiontool.engines.torch_engine import TorchEngine
 from visiontool.nets.backbones import DETR
@@ -15,6 +18,7 @@ from visiontool.nets.low_rank import add_factors, merged, stored
 from visiontool.nets.state import under
 from visiontool.tasks import TASKS
 from visiontool.tasks.detect.anchors import giou_loss
+from visiontool.tasks.targets import visible_objects
 from visiontool.train import looks
 from visiontool.train.data import Source, gather
 from visiontool.train.examples import Viewer
@@ -68,6 +72,20 @@ def test_stored_factors_give_the_layer_that_learned_and_it_can_go_on_from_them(r
     assert len(later[0].down) == max(rank, 3)
     torch.testing.assert_close(plain(x), learner(x))
     torch.testing.assert_close(later(x), learner(x))
+
+
+def test_each_object_of_a_batch_is_placed_by_its_own_view(examples):
+    bare = replace(examples[0], sample=replace(examples[0].sample, shapes=()))
+    batch = [bare, *examples, bare]
+    objects = visible_objects(batch, least=0)
+    for image, example in enumerate(batch):
+        view, shapes = example.view, example.sample.shapes
+        boxes = view.boxes_to_view(np.array([shape.box for shape in shapes]))
+        boxes = boxes.clip(0, [view.width, view.height] * 2)
+        seen, own = areas(boxes) > 0, objects.images == image
+        assert objects.boxes[own] == pytest.approx(boxes[seen], abs=1e-4)
+        assert objects.labels[own].tolist() == np.array([s.label for s in shapes])[seen].tolist()
+    assert len(objects.images) >= len(examples) and not len(visible_objects([bare]).images)
 
 
 def test_the_giou_loss_is_torchvisions():
