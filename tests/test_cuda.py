@@ -3,7 +3,6 @@
 import ctypes
 import runpy
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from copy import deepcopy
 from types import SimpleNamespace
 
@@ -149,8 +148,7 @@ def features(weightless):
 
 
 @pytest.mark.parametrize("model", ON_DETR.heads, ids=lambda model: model.name)
-def test_a_head_can_be_captured(weightless, features, model, monkeypatch):
-    monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # meta has none
+def test_a_head_can_be_captured(weightless, features, model):
     with HostOperations():
         outputs = weightless.heads[ON_DETR.heads.index(model)](features)
     assert all(len(output) == 2 for output in outputs.values())

@@ -64,7 +64,7 @@ def _converted(net: _Named, traced: tuple[int, int], tried: tuple[int, int]) -> 
     file = io.BytesIO()
     try:
         with warnings.catch_warnings(action="ignore"):
-            # By tracing, as for OpenVINO: `torch.export` takes several times as long.
+            # By tracing: `torch.export` takes several times as long.
             torch.onnx.export(
                 net,
                 (example,),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,13 @@ Maps = Mapping[str, int]  # the channels of each map that a head reads
 def coarsest(maps: Maps) -> list[str]:
     """Those at stride 32."""
     return [level for level in ("c5", "encoder") if level in maps]
+
+
+def full_precision(like: Tensor) -> AbstractContextManager:
+    """Suspends autocast. An idle one would be exported as a subgraph, which OpenVINO misreads."""
+    device = like.device.type
+    active = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    return torch.autocast(device, enabled=False) if active else nullcontext()
 
 
 def convolution(inputs: int, outputs: int, kernel: int) -> nn.Sequential:

@@ -45,7 +45,7 @@ class CnnTrunk(ProjectedTrunk):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         x = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
-        # Outside training it always resizes, so that a trace is right whatever it is traced with.
+        # Outside training it always resizes, so that an export is right whatever its example.
         if self.side and not (self.training and x.shape[2:] == (self.side, self.side)):
             return nn.functional.interpolate(x, (self.side, self.side), mode="bilinear")
         return x

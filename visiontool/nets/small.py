@@ -7,6 +7,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from visiontool.nets.blocks import full_precision
 from visiontool.nets.norms import norm_layer
 
 Layers = list[nn.Module]
@@ -60,7 +61,7 @@ class Whitening(nn.Conv2d):
 
     def forward(self, images: Tensor) -> Tensor:
         # It magnifies the faintest differences, and would magnify rounding just as much.
-        with torch.autocast(images.device.type, enabled=False):
+        with full_precision(images):
             return nn.functional.conv2d(
                 images, self.weight.float(), self.get_parameter("bias").float()
             )

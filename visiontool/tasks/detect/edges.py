@@ -7,7 +7,7 @@ less data than learning to regress it.
 import torch
 from torch import Tensor, nn
 
-from visiontool.nets.blocks import perceptron
+from visiontool.nets.blocks import full_precision, perceptron
 from visiontool.nets.transformer import cell_centres, tokens
 
 STRIDE = 16  # of the map that is attended to
@@ -41,7 +41,7 @@ class EdgeAttention(nn.Module):
         )
         edges = boxes.detach() / STRIDE
         sizes = (edges[..., 2:] - edges[..., :2]).clamp(min=0)
-        with torch.autocast(maps.device.type, enabled=False):  # coordinates need all their bits
+        with full_precision(maps):  # coordinates need all their bits
             seen = self._look(queries, keys, values, cell_centres(maps), edges, sizes)
         unit = sizes.repeat(1, 1, 2) * self.reach + 0.5
         gaps = (seen[..., 0] - edges) / unit

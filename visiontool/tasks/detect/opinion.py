@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from visiontool.nets.blocks import perceptron
+from visiontool.nets.blocks import full_precision, perceptron
 from visiontool.nets.decoder import Objects
 from visiontool.tasks.detect.anchors import area, shared_area
 
@@ -37,7 +37,7 @@ class SecondOpinion(nn.Module):
     def forward(self, own: Candidates, objectness: Tensor, objects: Tensor) -> Candidates:
         """It passes no gradient back, so the anchors stay a whole detector without it."""
         own = Candidates(own.boxes.detach(), own.classes.detach(), own.quality.detach())
-        with torch.autocast(objects.device.type, enabled=False):  # coordinates need all their bits
+        with full_precision(objects):  # coordinates need all their bits
             facts, said, gaps = _compare(own, objectness.detach(), *self.objects(objects))
         sizes = (own.boxes[..., 2:] - own.boxes[..., :2]).clamp(min=1)
         misses = (4 * gaps / sizes.repeat(1, 1, 2)).abs().clamp(max=2)
