@@ -53,11 +53,14 @@ class Line:
                     self._send(error)  # which fails in its turn, if the other end is the cause
 
     def _send(self, message: object) -> None:
-        try:
-            pickle.dump(message, self._outgoing, 5)  # this protocol makes no copy of an array
-            self._outgoing.flush()
-        except OSError as error:
-            raise Lost("it was killed, or crashed") from error
+        if not self._outgoing.closed:
+            with suppress(OSError):
+                pickle.dump(message, self._outgoing, 5)  # this protocol makes no copy of an array
+                self._outgoing.flush()
+                return
+        with suppress(OSError):  # or Python would complain of the unsent bytes when it frees them
+            self._outgoing.close()
+        raise Lost("it was killed, or crashed")
 
     def _receive(self) -> Any:
         try:
