@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 VISIONTOOL := $(BIN)/visiontool
 # The data sets that docs/models.md describes. Only the weights and the benchmarks need them.
@@ -8,8 +8,10 @@ DATA ?= data
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 

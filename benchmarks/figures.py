@@ -44,4 +44,4 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     for row in cells:
-        print("|", " | ".join(map(str.ljust, row, widths)), "|", flush=True)
+        print("|", " | ".join(map(str.ljust, row, widths, strict=True)), "|", flush=True)

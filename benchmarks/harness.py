@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from PIL import Image
 
@@ -24,7 +23,6 @@ PEERS = Path(__file__).resolve().parent / "peers"  # programs that do our jobs w
 VGA = 640, 480
 
 Command = list[str]
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,9 @@ class Bench:
         run(self.visiontool("detect", folder, "--threshold", 0.15, "--top", 50, "--output", path))
         return path
 
-    def by_turns(self, sides: Mapping[str, Callable[[], Result]]) -> dict[str, list[Result]]:
+    def by_turns[Result](
+        self, sides: Mapping[str, Callable[[], Result]]
+    ) -> dict[str, list[Result]]:
         """Every side once a round, so that a busy spell of the machine falls on them all."""
         rounds = [{name: side() for name, side in sides.items()} for _ in range(self.rounds)]
         return {name: [results[name] for results in rounds] for name in sides}

@@ -90,7 +90,9 @@ def test_held_images_are_shifted_and_mirrored_by_turns(digits):
             if np.array_equal(padded[y : y + 8, x : x + 8][:, :: 1 - 2 * step], varied)
         )
 
-    before, after = (np.array(list(map(move, plain, varied))) for varied in (first, second))
+    before, after = (
+        np.array(list(map(move, plain, varied, strict=True))) for varied in (first, second)
+    )
     assert (before[:, 2] != after[:, 2]).all()
     assert len(np.unique(before, axis=0)) > 9
 

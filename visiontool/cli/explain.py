@@ -74,7 +74,7 @@ def explain(
     print(*(printable(str(output / name)) for name in pictures), sep="\n")
 
 
-def _choose(name: str | None, texts: list[str]) -> tuple["Model", list[int]]:
+def _choose(name: str | None, texts: list[str]) -> tuple[Model, list[int]]:
     """The model, and the positions of the labels in it."""
     from visiontool.core.labels import match_labels, suggestion
     from visiontool.core.models import load_model

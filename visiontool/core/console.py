@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -16,8 +15,6 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 from rich.text import Text
-
-Item = TypeVar("Item")
 
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -55,6 +52,6 @@ def progress_bar() -> Progress:
     return Progress(*columns, console=stderr, transient=True, disable=hidden, redirect_stdout=False)
 
 
-def track(items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], title: str, total: int | None = None) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=title)

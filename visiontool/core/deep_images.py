@@ -15,7 +15,7 @@ def to_8_bits(samples: np.ndarray, bits: int) -> np.ndarray:
         return (samples >> (bits - 8)).astype(np.uint8)
     # Other integers, and floats, state no range: take the first usual one that holds them.
     values = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
-    values -= min(values.min(), 0)
+    values -= values.min(initial=0)
     peak = values.max()
     white = next(top for top in (1, 255, 65535, peak) if peak <= top * 1.05)
     return np.rint(np.minimum(values, white) * (255 / white)).astype(np.uint8)

@@ -90,7 +90,7 @@ class Model:
         return digest_of(self.part, self.card.task, content[header_end:])
 
     @cached_property
-    def detector(self) -> "Model | None":
+    def detector(self) -> Model | None:
         if self.card.detector == "own":
             return _read(self.name, self.path, "detector")
         return load_model(self.card.detector) if self.card.detector else None

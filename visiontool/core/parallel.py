@@ -8,10 +8,6 @@ from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import TypeVar
-
-In = TypeVar("In")
-Out = TypeVar("Out")
 
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroup v2, v1
 _GAP = 0.002  # seconds without a new item, after which a chunk goes as it is
@@ -44,7 +40,7 @@ def _machine_cores(cgroup: Path) -> int:
     return cores
 
 
-def ordered_map(
+def ordered_map[In, Out](
     work: Callable[[In], Out],
     items: Iterable[In],
     workers: int,
@@ -82,7 +78,7 @@ def ordered_map(
         room.release()  # lets the feeder find the pool closed, and end
 
 
-def gathered(items: Iterable[In], share: Callable[[In], float]) -> Iterator[list[In]]:
+def gathered[In](items: Iterable[In], share: Callable[[In], float]) -> Iterator[list[In]]:
     """Chunks of `items`, each ended when their shares come to 1, or when the next item is late."""
     chunk: list[In] = []
     filled, changed = 0.0, threading.Condition()

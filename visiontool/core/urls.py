@@ -31,7 +31,7 @@ class Url:
         plain, query = self._split()
         return plain + (f"?{sha256(os.fsencode(query)).hexdigest()[:16]}" if query else "")
 
-    def __truediv__(self, name: str | PurePath) -> "Url":
+    def __truediv__(self, name: str | PurePath) -> Url:
         return Url(f"{self.address.removesuffix('/')}/{PurePath(name).as_posix()}")
 
     @property
@@ -43,7 +43,7 @@ class Url:
         return self.scheme in _WEB
 
     @property
-    def parent(self) -> "Url":
+    def parent(self) -> Url:
         return Url(self.address.rpartition("/")[0] + "/")
 
     @property

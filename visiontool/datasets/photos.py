@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from itertools import batched
 from pathlib import Path
-from typing import TypeVar
 
 from visiontool.core.console import track
 from visiontool.core.errors import ImageError
@@ -11,17 +11,15 @@ from visiontool.core.images import read_picture, read_size
 from visiontool.core.parallel import allowed_cores, ordered_map
 from visiontool.datasets.reading import Reading
 
-In = TypeVar("In")
-Out = TypeVar("Out")
 Size = tuple[int, int]  # width, height
 
 _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # the last bytes of a whole JPEG, and of a whole PNG
 _BATCH = 128  # files to a thread at a time, since one alone costs less than handing it over
 
 
-def each_file(work: Callable[[In], Out], items: Sequence[In], title: str) -> Iterator[Out]:
+def each_file[In, Out](work: Callable[[In], Out], items: Sequence[In], title: str) -> Iterator[Out]:
     """Map over files on every core, in order, under a progress bar."""
-    batches = (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+    batches = batched(items, _BATCH, strict=False)
     done = ordered_map(lambda batch: list(map(work, batch)), batches, allowed_cores())
     return track((result for batch in done for result in batch), title, len(items))
 
@@ -45,7 +43,7 @@ def _size_or_problem(path: Path) -> Size | str:
             return read_size(path)
         picture = read_picture(path, side=32)
         return picture.width, picture.height
-    except (FileNotFoundError, ValueError):  # a ValueError: a name that no file can have
+    except FileNotFoundError, ValueError:  # a ValueError: a name that no file can have
         return "the image is missing"
     except OSError as error:
         return error.strerror or str(error)

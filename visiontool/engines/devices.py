@@ -22,7 +22,7 @@ class Route:
     forward: Forward
     batch_size: int
     capture: bool = False  # in CUDA graphs
-    retry: "Route | None" = None  # for the images that `forward` says have overflowed
+    retry: Route | None = None  # for the images that `forward` says have overflowed
 
 
 class Device(Protocol):

@@ -82,7 +82,7 @@ def _converted(net: _Named, traced: tuple[int, int], tried: tuple[int, int]) -> 
     except Exception as error:  # both libraries raise many kinds, with no common base
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"This network has no ONNX form: {cause}") from error
-    if not all(map(_agree, answers, expected.values())):
+    if not all(map(_agree, answers, expected.values(), strict=True)):
         raise UserError("This network's ONNX form gives other results, so it was not written.")
     return model
 

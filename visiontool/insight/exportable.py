@@ -35,7 +35,7 @@ class _GridPool(nn.Module):
         self.grid = np.broadcast_to(np.array(pool.output_size), 2)
 
     def forward(self, maps: Tensor) -> Tensor:
-        rows, columns = map(_shares, map(int, maps.shape[2:]), self.grid)
+        rows, columns = map(_shares, map(int, maps.shape[2:]), self.grid, strict=True)
         return rows @ maps @ columns.T
 
 

@@ -25,7 +25,7 @@ class Axis:
     def __len__(self) -> int:
         return len(self.first)
 
-    def reading(self, first: np.ndarray, last: np.ndarray, stride: float) -> "Axis":
+    def reading(self, first: np.ndarray, last: np.ndarray, stride: float) -> Axis:
         """The axis whose cells read these ranges of this one's."""
         return Axis(self._at(self.first, first), self._at(self.last, last), self.jump * stride)
 
@@ -34,7 +34,7 @@ class Axis:
         turns, within = np.divmod(cells.astype(int), len(self))
         return pixels[within] + turns * round(len(self) * self.jump)
 
-    def through(self, window: Window, axis: int, count: int) -> "Axis":
+    def through(self, window: Window, axis: int, count: int) -> Axis:
         stride, padding, cells = window.stride[axis], window.padding[axis], np.arange(count)
         reach = window.dilation[axis] * (window.kernel[axis] - 1)
         if window.transposed:
@@ -42,7 +42,7 @@ class Axis:
             return self.reading(np.ceil(last - reach / stride), np.floor(last), 1 / stride)
         return self.reading(cells * stride - padding, cells * stride - padding + reach, stride)
 
-    def resized(self, count: int, linearly: bool = False) -> "Axis":
+    def resized(self, count: int, linearly: bool = False) -> Axis:
         cells, ratio = np.arange(count), len(self) / count
         if linearly:
             centres = (cells + 0.5) * ratio - 0.5

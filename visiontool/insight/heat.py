@@ -42,7 +42,8 @@ class Evidence:
         chosen = torch.zeros(1, len(self.scores))
         chosen[0, label] = 1
         slopes = torch.autograd.grad([self._logits], self._maps, [chosen], retain_graph=True)
-        heat = torch.stack(list(map(_weighted, self._maps, slopes))).sum(0).detach().relu()
+        parts = list(map(_weighted, self._maps, slopes, strict=True))
+        heat = torch.stack(parts).sum(0).detach().relu()
         return (heat / heat.max().clamp(min=1e-30)).numpy()
 
 

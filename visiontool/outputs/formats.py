@@ -58,7 +58,7 @@ class Format:
                 return DocumentWriter(ledger, output, self._annotations.coco)
         return Writer(ledger, output)
 
-    def _pick_annotations(self) -> "Annotations":
+    def _pick_annotations(self) -> Annotations:
         from visiontool.outputs.annotations import Annotations
 
         tasks = _HOLDS[self.name]

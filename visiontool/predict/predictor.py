@@ -76,7 +76,7 @@ class Predictor:
 
     @cached_property
     def analyzer(self) -> Analyzer:
-        with _loading:  # from Python 3.12, every thread that finds no value comes here
+        with _loading:  # every thread that finds no value comes here
             if "analyzer" not in vars(self):
                 vars(self)["analyzer"] = Analyzer(
                     self.models, self.settings, single=self._single, engine=self._engine

@@ -62,7 +62,7 @@ class Outcome:
 class Work:
     """Safe among threads, and can be pickled: its networks load again where it arrives."""
 
-    predictor: "Predictor"
+    predictor: Predictor
     wanted: Callable[[Record], bool] = bool  # every record
     away: bool = False  # from the caller's disk
 

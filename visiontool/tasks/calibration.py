@@ -34,7 +34,7 @@ def centred_on(threshold: float) -> list[float]:
     return [1.0, -float(_logit(np.array(threshold)))] if threshold else []
 
 
-def fit_calibration(ranking: "Ranking") -> list[float]:
+def fit_calibration(ranking: Ranking) -> list[float]:
     """Logistic regression, by damped Newton steps."""
     hits, counts = np.diff(ranking.hits, prepend=0), np.diff(ranking.kept, prepend=0)
     inputs = np.column_stack([_logit(ranking.scores), np.ones(len(hits))])

@@ -25,7 +25,7 @@ class Scores:
     figures: dict[str, float]  # from 0 to 1
     per_class: dict[str, dict[str, float]]  # the main figure first, and `count` last
     threshold: float | None = None  # the score that gives the best F1 on this data
-    ranking: "Ranking | None" = None  # of all the objects that were predicted
+    ranking: Ranking | None = None  # of all the objects that were predicted
     unit: str = "images"  # what `count` and the confusion count
     limit: int | None = None  # the most predictions of a class that are scored in an image
     confusion: Confusion = field(default_factory=Counter)  # at the threshold, where there is one

@@ -51,7 +51,7 @@ class Task:
     frame: Frame = View.of_region
     default_top: int | None = None
     # For a task that sees a crop of each detected object, and not the image:
-    is_subject: Callable[["Shape"], bool] | None = None  # whether an object has its labels
+    is_subject: Callable[[Shape], bool] | None = None  # whether an object has its labels
     rescores: bool = False  # its score is a geometric mean with the detector's, and not the same
 
     @property
@@ -61,14 +61,14 @@ class Task:
     # These are imported on demand, since a warm prediction needs none of them.
 
     @property
-    def metric(self) -> Callable[..., "Scores"]:
+    def metric(self) -> Callable[..., Scores]:
         return import_module(f"visiontool.tasks.{self.name}.metric").score
 
     @property
-    def recipe(self) -> "Recipe":
+    def recipe(self) -> Recipe:
         return import_module(f"visiontool.tasks.{self.name}.training").RECIPE
 
-    def head(self, card: Card) -> "Head":
+    def head(self, card: Card) -> Head:
         return import_module(f"visiontool.tasks.{self.name}.head").build(card)
 
 

@@ -94,7 +94,7 @@ def _try(trunk: CnnTrunk, height: int, width: int) -> Features:
     """Its maps of a blank image, or none if it cannot take one of that size."""
     try:
         return trunk.eval()(torch.zeros(1, height, width, 3), list(trunk.projections) or ["pooled"])
-    except (RuntimeError, AssertionError, ValueError):
+    except RuntimeError, AssertionError, ValueError:
         return {}
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -47,7 +48,7 @@ class Look(NamedTuple):
         return pixels
 
 
-def look_of(example: "Example") -> Look:
+def look_of(example: Example) -> Look:
     return Look(example.sample.path, example.view, example.tint, example.patch)
 
 
@@ -69,7 +70,7 @@ class Renderer(Crew):
 
     def __call__(self, looks: Sequence[Look]) -> list[np.ndarray]:
         """In pieces (count, height, width, 3)."""
-        pieces = [looks[start : start + PIECE] for start in range(0, len(looks), PIECE)]
+        pieces = batched(looks, PIECE, strict=False)
         return list(ordered_map(self.do, pieces, math.ceil(len(self) / 2) or 1))
 
 

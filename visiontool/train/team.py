@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
-
-Item = TypeVar("Item")
 
 PATIENCE = timedelta(hours=12)  # the others wait while one computes features or validates
 
@@ -42,11 +39,11 @@ def leads() -> bool:
     return rank() == 0
 
 
-def share(items: list[Item]) -> list[Item]:
+def share[Item](items: list[Item]) -> list[Item]:
     return items[rank() :: size()]
 
 
-def gathered(own: Item) -> list[Item]:
+def gathered[Item](own: Item) -> list[Item]:
     """Every process's, the leader's first. All must call it."""
     everyone = [own] * size()
     if size() > 1:
@@ -54,7 +51,7 @@ def gathered(own: Item) -> list[Item]:
     return everyone
 
 
-def agreed(own: Item) -> Item:
+def agreed[Item](own: Item) -> Item:
     """The leader's, of something that clocks, disks or rounding could make differ."""
     return gathered(own)[0]
 
@@ -62,7 +59,7 @@ def agreed(own: Item) -> Item:
 class Learner(nn.ModuleDict):
     """All that learns. Losses are computed through it, since DDP watches only `forward`."""
 
-    def forward(self, losses: Callable[[], Item]) -> Item:
+    def forward[Item](self, losses: Callable[[], Item]) -> Item:
         return losses()
 
 

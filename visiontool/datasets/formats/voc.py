@@ -175,7 +175,7 @@ def _stated_size(file: str, root: Element) -> tuple[str, Size] | None:
         return None
     try:
         width, height = (int(_number(stated, side)) for side in ("width", "height"))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     # LabelImg writes 0 where it could not tell.
     return (f"{file}:{stated.get('line')}", (width, height)) if width and height else None

@@ -84,7 +84,7 @@ class Parcel:
     models: dict[str, tuple[str, bytes]]  # by record key: the digest, and the file
 
     @classmethod
-    def pack(cls, work: Work, device: str) -> "Parcel":
+    def pack(cls, work: Work, device: str) -> Parcel:
         models = work.predictor.models if work.away else {}
         files = {key: (model.digest, model.path.read_bytes()) for key, model in models.items()}
         return cls(work, device, files)

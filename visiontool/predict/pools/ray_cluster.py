@@ -106,7 +106,7 @@ class Actors:
     gpus: int
 
     @classmethod
-    def filling(cls, nodes: list[dict[str, float]], device: str) -> "Actors":
+    def filling(cls, nodes: list[dict[str, float]], device: str) -> Actors:
         sizes = [(int(node.get("CPU", 0)), int(node.get("GPU", 0))) for node in nodes]
         with_gpus = [(cores, gpus) for cores, gpus in sizes if gpus]
         if with_gpus and device != "cpu":

@@ -97,7 +97,7 @@ class RayPool:
                 raise answer
             yield answer
 
-    def _dataset(self, parcel: Any, numbers: range) -> "ray.data.Dataset":
+    def _dataset(self, parcel: Any, numbers: range) -> ray.data.Dataset:
         context = ray.data.DataContext.get_current()
         context.target_max_block_size = 1  # so that no row waits for the next
         context.enable_progress_bars = False

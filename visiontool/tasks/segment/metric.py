@@ -44,7 +44,7 @@ def score(
     }
     figures = {
         "mIoU": mean(row["IoU"] for row in per_class.values()),
-        "pixel_accuracy": float(right.sum() / max(true.sum(), 1)),
+        "pixel_accuracy": float(right.sum() / true.sum().clip(1)),
     }
     confusion: Confusion = Counter(
         {

@@ -84,7 +84,7 @@ def loss(head: ClassMapHead, features: Features, examples: Sequence[Example]) ->
 
     rows, columns = (torch.randint(side, (batch, POINTS)) for side in (height, width))
     points = (torch.stack([columns, rows], -1).numpy() + 0.5) * STRIDE
-    allowed = torch.from_numpy(np.stack(list(map(allowed_classes, examples, points))))
+    allowed = torch.from_numpy(np.stack(list(map(allowed_classes, examples, points, strict=True))))
     logs = log_probabilities(torch.arange(batch)[:, None], rows, columns)
     chances, allowed = logs.exp(), allowed.to(logs.device)
     losses = {"cells": -((chances * allowed).sum(2) + 1e-12).log().mean()}
