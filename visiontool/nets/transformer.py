@@ -44,6 +44,10 @@ def positions(maps: Tensor, width: int = WIDTH) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], -1).reshape(1, -1, width)
 
 
+def _convolved(maps: Tensor, layer: nn.Linear) -> Tensor:
+    return nn.functional.conv2d(maps, layer.weight[..., None, None], layer.bias)
+
+
 class Attention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -83,8 +87,13 @@ class EncoderLayer(nn.Module):
         return self.self_attn_layer_norm(x + self.self_attn(placed, placed, x))
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        hidden = self.expanded(self.fc1(self.attended(x)).relu())
-        return self.final_layer_norm(x + self.fc2(hidden))
+        if not self.expanded.step:
+            hidden = self.expanded(self.fc1(self.attended(x)).relu())
+            return self.final_layer_norm(x + self.fc2(hidden))
+        # Without VNNI, OpenVINO's int8 convolutions are twice as fast as its linear layers.
+        column = self.attended(x).transpose(1, 2)[..., None]
+        hidden = self.expanded(_convolved(column, self.fc1).relu())
+        return self.final_layer_norm(x + tokens(_convolved(hidden, self.fc2)))
 
     def quantise(self) -> None:
         equalise([self.fc1], [self.expanded], [self.fc2])
