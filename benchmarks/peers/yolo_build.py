@@ -7,6 +7,9 @@ import torch
 from torch import nn
 from ultralytics import YOLO
 
+# Its OpenVINO export needs these two, which torch 2.16 has but no longer offers.
+torch.jit.trace, torch.jit.freeze = torch.jit._trace.trace, torch.jit._freeze.freeze
+
 
 def build(name: str, folder: Path) -> None:
     torch.manual_seed(0)
