@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from test_train import train
 from toy_sets import write_toys
 
@@ -15,9 +15,11 @@ from visiontool import Predictor, UserError
 from visiontool.core.images import read_picture
 from visiontool.core.models import load_model, save_model
 from visiontool.datasets import read_dataset
+from visiontool.engines import open_engine
 from visiontool.engines.graph import Graph
 from visiontool.engines.half import FINITE, Half
 from visiontool.engines.network import Network
+from visiontool.nets import libraries
 from visiontool.nets.backbones import Cnn, backbone_of
 from visiontool.nets.catalogue import CATALOGUE
 from visiontool.nets.cnn import CnnTrunk
@@ -88,6 +90,30 @@ def test_each_backbone_learns_throughout_and_runs_alike_on_both_engines(
     assert {found.label: found.score for found in fast["classify"]} == pytest.approx(
         scores, abs=2e-3
     )
+
+
+class Branching(torch.nn.Module):
+    def forward(self, images):
+        return images.mean((2, 3)) if images.shape[2] > 200 else images.amax((2, 3))
+
+
+@pytest.mark.parametrize(
+    ("name", "on_torch"), [("timm/tf_mobilenetv3_small_minimal_100", False), ("alexnet", True)]
+)
+def test_tensorflows_padding_and_a_branch_are_right_at_any_size(
+    tmp_path, monkeypatch, capsys, name, on_torch
+):
+    monkeypatch.setattr(libraries, "_alexnet", lambda _: Branching())
+    torch.manual_seed(0)
+    trunk, state = CnnTrunk(Cnn(name)).eval(), tmp_path / "trunk.safetensors"
+    save_file(trunk.state_dict(), state)
+    runner = open_engine("cpu").load(Network(Cnn(name, state=state), levels=("pooled",)))
+    assert ("so torch does" in capsys.readouterr().err) == on_torch
+    for shape in (32, 96), (224, 160):
+        image = torch.randint(256, (1, *shape, 3), dtype=torch.uint8)
+        exact = trunk(image, ["pooled"])["pooled"].detach().flatten().numpy()
+        [answer] = runner(image.numpy())
+        assert np.abs(answer["pooled"].ravel() - exact).max() < 1e-3 * np.abs(exact).max()
 
 
 def test_the_hub_names_are_ones_that_timm_has_weights_for():

@@ -15,7 +15,7 @@ def keep_freed_memory() -> None:
 
 
 def release_memory() -> None:
-    """Give back what tracing a network leaves, or a first run's conversions would add up."""
+    """Give back what exporting a network leaves, or a first run's conversions would add up."""
     gc.collect()
     if _GLIBC:
         _GLIBC.malloc_trim(0)

@@ -8,7 +8,7 @@ from queue import SimpleQueue
 import numpy as np
 import openvino as ov
 
-from visiontool.core.console import busy
+from visiontool.core.console import busy, notice
 from visiontool.core.files import digest_of
 from visiontool.core.memory import release_memory
 from visiontool.core.parallel import allowed_cores
@@ -16,7 +16,7 @@ from visiontool.engines.compiled import keep, mapped
 from visiontool.engines.network import Network, Runner
 
 _PROCESSOR = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
-_tracing = threading.Lock()
+_exporting = threading.Lock()
 
 
 class Requests:
@@ -68,23 +68,32 @@ class OpenVinoEngine:
         opening = ThreadPoolExecutor(1).submit(self._open, network, key, blob)
         return lambda images: opening.result()(images)
 
-    def _open(self, network: Network, key: str, blob: np.ndarray) -> Requests:
+    def _open(self, network: Network, key: str, blob: np.ndarray) -> Runner:
         try:
             opened = self.core.import_model(ov.Tensor(blob, shared_memory=True), "CPU", self.config)
         except RuntimeError:
             return self._compile(network, key)
         return Requests(opened, self.streams, blob)
 
-    def _compile(self, network: Network, key: str) -> Requests:
+    def _compile(self, network: Network, key: str) -> Runner:
         network.backbone.download()
         names = ", ".join(model.name for model in network.heads) or network.backbone.name
-        with _tracing, busy(f"Compiling {names} for this CPU, once."):
+        with _exporting, busy(f"Compiling {names} for this CPU, once."):
             from visiontool.engines.convert import convert
 
-            model = convert(network)
+            if not (model := convert(network)):
+                return _on_torch(network)
             release_memory()
             compiled = self.core.compile_model(model, "CPU", self.config)
             keep(key, compiled.export_model().getbuffer())
             del model
             release_memory()
         return Requests(compiled, self.streams)
+
+
+def _on_torch(network: Network) -> Runner:
+    from visiontool.engines.torch_engine import TorchEngine
+
+    name = network.backbone.name
+    notice(f"OpenVINO cannot run {name} at every size, so torch does: see --precision fp32.")
+    return TorchEngine("cpu", "fp32", None).load(network)

@@ -1,7 +1,9 @@
 """Building the catalogue's networks: from timm, from torchvision, or the small ones."""
 
 import logging
+from contextlib import AbstractContextManager
 from pathlib import Path
+from unittest import mock
 
 import timm
 import torchvision
@@ -63,6 +65,18 @@ def build_net(cnn: Cnn, side: int, staged: bool, weights: Path | None) -> nn.Mod
     if cnn.norm and not replace_norms(net, cnn.norm) and cnn.norm != "none":
         raise UserError(f"{cnn.name} has no normalisation for --norm to replace.")
     return net
+
+
+def settled_padding() -> AbstractContextManager:
+    """Has timm reckon TensorFlow's padding in whole numbers, which an export can then fix.
+
+    torch takes minutes over its own formula, and OpenVINO lacks the operators.
+    """
+
+    def same_padding(side: int, kernel: int, stride: int, dilation: int) -> int:
+        return max((kernel - 1) * dilation - int((side - 1) % stride), 0)
+
+    return mock.patch("timm.layers.padding.get_same_padding", same_padding)
 
 
 def _from_timm(name: str, staged: bool, weights: Path | None) -> nn.Module:
