@@ -81,7 +81,7 @@ class OpenVinoEngine:
         with _exporting, busy(f"Compiling {names} for this CPU, once."):
             from visiontool.engines.convert import convert
 
-            if not (model := convert(network)):
+            if (model := convert(network)) is None:
                 return _on_torch(network)
             release_memory()
             compiled = self.core.compile_model(model, "CPU", self.config)
