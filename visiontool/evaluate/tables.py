@@ -1,5 +1,8 @@
 """Scores as tables for a terminal."""
 
+from collections.abc import Iterable
+from itertools import batched
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -29,9 +32,8 @@ def print_scores(scores: Scores) -> None:
             table.add_row(Text(printable(name)), *class_cells(scores, name))
         console.print(table)
 
-    keys = list(scores.figures)
-    for start in range(0, len(keys), _FIGURES_A_ROW):
-        table = _table(row := keys[start : start + _FIGURES_A_ROW])
+    for row in batched(scores.figures, _FIGURES_A_ROW, strict=False):
+        table = _table(row)
         styles = {scores.headline: "bold green"}
         table.add_row(*(Text(percent(scores.figures[key]), styles.get(key, "")) for key in row))
         console.print(table)
@@ -66,7 +68,7 @@ def percent(value: float) -> str:
     return f"{100 * value:.1f}"
 
 
-def _table(headers: list[str]) -> Table:
+def _table(headers: Iterable[str]) -> Table:
     table = Table(box=box.ROUNDED, border_style="dim")
     for header in headers:
         table.add_column(header, justify="right", min_width=5, overflow="fold")
